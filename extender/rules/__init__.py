@@ -1,0 +1,1 @@
+"""What the extender decides, as pure functions: no I/O, clock or state."""

@@ -1,0 +1,112 @@
+"""Which pods, beyond those that kube-scheduler picked, must leave a node for a pod to fit."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+
+import msgspec
+
+from extender.objects import Budget
+from extender.rules.claims import Claim, Load
+from extender.rules.columns import Columns
+from extender.rules.fit import judge
+from extender.rules.offers import Offer
+from extender.rules.selectors import matches
+
+
+class Budgets:
+    """Counts evictions against PodDisruptionBudgets."""
+
+    def __init__(self, budgets: Iterable[Budget]) -> None:
+        self._by_namespace: dict[str, list[Budget]] = {}
+        for budget in budgets:
+            self._by_namespace.setdefault(budget.metadata.namespace, []).append(budget)
+        self._covering: dict[tuple[str, bytes], list[Budget]] = {}
+
+    def violators(self, victims: Iterable[Claim]) -> set[str]:
+        """The UIDs of those that, evicted in this order, go past a budget."""
+        spent: Counter[int] = Counter()
+        violators = set()
+        for victim in victims:
+            for budget in () if victim.terminating else self._cover(victim):
+                if victim.name not in budget.status.disrupted_pods:
+                    spent[id(budget)] += 1
+                    if spent[id(budget)] > budget.status.disruptions_allowed:
+                        violators.add(victim.uid)
+        return violators
+
+    def _cover(self, claim: Claim) -> list[Budget]:
+        key = claim.namespace, claim.labels_json
+        if key not in self._covering:
+            labels = msgspec.json.decode(claim.labels_json)
+            self._covering[key] = [
+                budget
+                for budget in self._by_namespace.get(claim.namespace, ())
+                if budget.spec.selector and matches(budget.spec.selector, labels)
+            ]
+        return self._covering[key]
+
+
+def fits(claim: Claim, offer: Offer | None, load: Load, pooled: bool) -> bool:
+    return not judge(Columns.of([(offer, load)]), claim, pooled)[0]
+
+
+def extra_victims(
+    claim: Claim,
+    offer: Offer,
+    load: Load,
+    picked: list[Claim],
+    others: list[Claim],
+    budgets: Budgets,
+    pooled: bool,
+) -> tuple[list[Claim], int] | None:
+    """The pods to add to `picked`, and how many of them violate a budget; None if nothing would do."""
+
+    def passes(trial: Load) -> bool:
+        return fits(claim, offer, trial, pooled)
+
+    def expendability(pod: Claim) -> tuple[object, ...]:
+        relief = pod.cost.pinned_milli * offer.cpu_ratio.value + pod.cost.shared_milli
+        card_relief = offer.cards.grains_of(pod.share) if pod.share and claim.share else 0
+        return not pod.terminating, pod.priority, -card_relief, -relief, pod.uid
+
+    def violations(victims: list[Claim]) -> int:
+        return len(budgets.violators(picked + victims) - {pod.uid for pod in picked})
+
+    def harm(victims: list[Claim]) -> tuple[int, int, int]:
+        living = [pod.priority for pod in victims if not pod.terminating]
+        return violations(victims), max(living, default=-(2**31)), len(living)
+
+    load = load.minus(picked)
+    if passes(load):
+        return [], 0
+    # Deleting a static pod's mirror stops nothing.
+    candidates = sorted(
+        (pod for pod in others if pod.priority < claim.priority and not pod.mirror), key=expendability
+    )
+    emptied = load.minus(candidates)
+    if not passes(emptied):
+        return None
+    protected = budgets.violators(picked + candidates)
+
+    def victims_clearing(card: int | None) -> list[Claim]:
+        """Pods get their places back in this order; one card's pods are the last of their priority."""
+        order = sorted(
+            candidates[::-1],
+            key=lambda pod: (pod.terminating, pod.uid not in protected, -pod.priority, card in pod.cards),
+        )
+        return _reprieve(order, emptied, passes)[1]
+
+    cards = sorted({card for pod in candidates for card in pod.cards}) if pooled and claim.share else []
+    best = min(map(victims_clearing, [None, *cards]), key=harm)
+    return best, violations(best)
+
+
+def _reprieve(pods: Sequence[Claim], load: Load, passes: Callable[[Load], bool]) -> tuple[Load, list[Claim]]:
+    """Puts back, in order, each pod that leaves enough room. Whole runs are tried at once."""
+    if passes(restored := load.plus(pods)):
+        return restored, []
+    if len(pods) == 1:
+        return load, list(pods)
+    load, first = _reprieve(pods[: len(pods) // 2], load, passes)
+    load, second = _reprieve(pods[len(pods) // 2 :], load, passes)
+    return load, first + second
