@@ -1,0 +1,123 @@
+"""The one adapter to the kubernetes client. Replies are bytes, and every failure is an ApiError."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+from urllib.parse import quote, urlencode
+
+import urllib3
+from kubernetes import client, config
+
+from extender.errors import ApiError, InputError
+from extender.objects import Fields, decode
+
+TIMEOUT_SECONDS = 10
+_NO_SOURCE = "no cluster found; give --kubeconfig FILE, --snapshot FILE or --demo"
+
+
+class Status(Fields, frozen=True):
+    code: int = 0
+    message: str = ""
+
+
+class Api:
+    def __init__(self, kubeconfig: str | None) -> None:
+        self._kubeconfig = kubeconfig
+        self._client = self._connect()
+
+    def _connect(self) -> Any:
+        settings: Any = client.Configuration()
+        paths = self._kubeconfig or os.environ.get("KUBECONFIG") or "~/.kube/config"
+        found = any(os.path.exists(os.path.expanduser(path)) for path in paths.split(os.pathsep))
+        if not found and self._kubeconfig:
+            raise InputError(f"{paths}: no such kubeconfig file")
+        if not found and "KUBERNETES_SERVICE_HOST" not in os.environ:
+            raise InputError(_NO_SOURCE)
+        try:
+            if found:
+                config.load_kube_config(paths, client_configuration=settings, persist_config=False)
+            else:
+                config.load_incluster_config(settings)
+        except config.ConfigException as error:
+            raise InputError(f"{paths}: {error}" if found else f"{_NO_SOURCE} ({error})") from None
+        except Exception as error:
+            # A parser's own message would quote the file, credentials included.
+            raise InputError(f"{paths}: not a usable kubeconfig ({type(error).__name__})") from None
+        settings.retries = False  # Only our callers know what is safe to send twice.
+        settings.connection_pool_maxsize = 128
+        return client.ApiClient(settings)
+
+    def get(self, action: str, path: str, query: dict[str, str], timeout: float = TIMEOUT_SECONDS) -> bytes:
+        """`action` is the RBAC verb and resource, like "list pods"; errors name it."""
+        return self._read(action, "GET", f"{path}?{urlencode(query)}", timeout)
+
+    def lines(self, action: str, path: str, query: dict[str, str], timeout: float) -> Iterator[bytes]:
+        """The lines of a watch. It fails after `timeout` seconds of silence."""
+        with _translated(action), self._open(action, "GET", f"{path}?{urlencode(query)}", timeout) as reply:
+            rest = b""
+            for chunk in reply.stream(2**16):
+                *complete, rest = (rest + chunk).split(b"\n")
+                yield from filter(None, complete)
+
+    def get_pod(self, namespace: str, name: str) -> bytes:
+        return self._read("get pods", "GET", _pod_path(namespace, name))
+
+    def create_binding(self, namespace: str, name: str, binding: dict[str, Any]) -> None:
+        self._read("create pods/binding", "POST", _pod_path(namespace, name) + "/binding", body=binding)
+
+    def patch_pod_status(self, namespace: str, name: str, patch: dict[str, Any]) -> None:
+        self._read("patch pods/status", "PATCH", _pod_path(namespace, name) + "/status", body=patch)
+
+    def _read(
+        self, action: str, method: str, path: str, timeout: float = TIMEOUT_SECONDS, body: Any = None
+    ) -> bytes:
+        with _translated(action):
+            data: bytes = self._open(action, method, path, timeout, body).data
+            return data
+
+    def _open(self, action: str, method: str, path: str, timeout: float, body: Any = None) -> Any:
+        reply = self._send(method, path, timeout, body)
+        if reply.status == 401:
+            # The token file may have been rotated since the client last read it.
+            reply.drain_conn()
+            self._client = self._connect()
+            reply = self._send(method, path, timeout, body)
+        if reply.status >= 300:
+            try:
+                message = decode(reply.data, Status, "the reply").message
+            except InputError:
+                message = ""
+            raise ApiError(reply.status, f"cannot {action}: {reply.status} {message or reply.reason}")
+        return reply
+
+    def _send(self, method: str, path: str, timeout: float, body: Any) -> Any:
+        api = self._client
+        headers = {
+            "Accept": "application/json",
+            "Content-Type": "application/merge-patch+json" if method == "PATCH" else "application/json",
+            "User-Agent": "fit-extender",
+        }
+        for credential in api.configuration.auth_settings().values():
+            # Token files often end in a newline.
+            headers[credential["key"]] = " ".join((credential["value"] or "").split())
+        url = api.configuration.host + path
+        return api.call_api(method, url, headers, body, _request_timeout=(TIMEOUT_SECONDS, timeout)).response
+
+
+def _pod_path(namespace: str, name: str) -> str:
+    return f"/api/v1/namespaces/{quote(namespace, safe='')}/pods/{quote(name, safe='')}"
+
+
+@contextmanager
+def _translated(action: str) -> Iterator[None]:
+    try:
+        yield
+    except (
+        urllib3.exceptions.HTTPError,
+        client.ApiException,
+        config.ConfigException,
+        InputError,
+        OSError,
+    ) as error:
+        raise ApiError(0, f"cannot {action}: {' '.join(str(error).split())}") from None

@@ -1,0 +1,81 @@
+# A small cluster for --demo. Add --gpu-pool pool=shares to count the cards of gpu-1.
+apiVersion: v1
+kind: List
+items:
+- kind: Node
+  metadata:
+    name: node-1
+    annotations:
+      katalyst.kubewharf.io/cpu_overcommit_ratio: "2"
+      katalyst.kubewharf.io/overcommit_cpu_manager: static
+      katalyst.kubewharf.io/original_allocatable_cpu: "16"
+  status: {allocatable: {cpu: "28", memory: 64Gi, pods: "110"}}
+- kind: Node
+  metadata:
+    name: node-2
+    labels:
+      katalyst.kubewharf.io/cpu_overcommit_ratio: "1.5"
+    annotations:
+      katalyst.kubewharf.io/original_allocatable_cpu: "16"
+  status: {allocatable: {cpu: "24", memory: 64Gi, pods: "110"}}
+- kind: Node
+  metadata:
+    name: node-3
+    annotations:
+      katalyst.kubewharf.io/cpu_overcommit_ratio: "1,5"
+  status: {allocatable: {cpu: "16", memory: 64Gi, pods: "110"}}
+- kind: Node
+  metadata:
+    name: gpu-1
+    labels: {pool: shares, nvidia.com/gpu.count: "2", nvidia.com/gpu.memory: "24576"}
+    annotations:
+      katalyst.kubewharf.io/cpu_overcommit_ratio: "1.5"
+      katalyst.kubewharf.io/overcommit_cpu_manager: static
+      katalyst.kubewharf.io/original_allocatable_cpu: "8"
+  status: {allocatable: {cpu: "12", memory: 64Gi, pods: "110", nvidia.com/gpu: "2"}}
+- kind: Pod
+  metadata: {name: database, namespace: shop}
+  spec:
+    nodeName: node-1
+    containers: [{name: main, resources: {limits: {cpu: "4", memory: 8Gi}}}]
+- kind: Pod
+  metadata: {name: storefront, namespace: shop}
+  spec:
+    nodeName: node-1
+    containers: [{name: main, resources: {requests: {cpu: "20"}}}]
+- kind: Pod
+  metadata: {name: search, namespace: shop}
+  spec:
+    nodeName: node-2
+    containers: [{name: main, resources: {requests: {cpu: 19500m}}}]
+- kind: Pod
+  metadata:
+    name: notebook
+    namespace: ml
+    annotations: {gpu-fraction: "0.75", fit-extender/gpu-cards: "0"}
+  spec:
+    nodeName: gpu-1
+    containers: [{name: main, resources: {requests: {cpu: "4"}}}]
+- kind: Pod
+  metadata:
+    name: embedder
+    namespace: ml
+    annotations: {gpu-memory: "12288", fit-extender/gpu-cards: "1"}
+  spec:
+    nodeName: gpu-1
+    containers: [{name: main, resources: {requests: {cpu: "6"}}}]
+- kind: Pod
+  metadata: {name: cache, namespace: shop}
+  spec:
+    containers: [{name: main, resources: {limits: {cpu: "4", memory: 8Gi}}}]
+  status:
+    phase: Pending
+    conditions: &unschedulable [{type: PodScheduled, status: "False", reason: Unschedulable}]
+- kind: Pod
+  metadata:
+    name: trainer
+    namespace: ml
+    annotations: {gpu-fraction: "0.6"}
+  spec:
+    containers: [{name: main, resources: {requests: {cpu: "1"}}}]
+  status: {phase: Pending, conditions: *unschedulable}
