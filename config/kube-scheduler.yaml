@@ -1,0 +1,28 @@
+# kube-scheduler --config kube-scheduler.yaml, with `extender serve` beside it.
+apiVersion: kubescheduler.config.k8s.io/v1
+kind: KubeSchedulerConfiguration
+clientConnection:
+  # Outside a pod, name the credentials here; with --config, the scheduler ignores its --kubeconfig flag.
+  # kubeconfig: /etc/kubernetes/scheduler.conf
+  # Each retry of a refused pod is an API call. At the default 50 a second, a backlog holds up new pods.
+  qps: 500
+  burst: 500
+# The scheduler samples nodes before it asks us, and could miss the only one that fits. So it sends all...
+percentageOfNodesToScore: 100
+extenders:
+  # Keep this extender last: later ones would see only the sample.
+  - urlPrefix: http://127.0.0.1:8888
+    # ...and we do the sampling, after our rules.
+    filterVerb: filter?limit=500
+    prioritizeVerb: prioritize
+    # Filter runs ahead of earlier binds. Only the check at bind is exact.
+    bindVerb: bind
+    preemptVerb: preempt
+    # One step of our score is then worth 30 points, more than the scheduler's own spreading gives for it.
+    weight: 3
+    # With false, recent schedulers score every node as if it were empty.
+    nodeCacheCapable: true
+    # With true, a refused bind would be ignored too.
+    ignorable: false
+    # Longer than the 10 s that we wait for the API server.
+    httpTimeout: 15s

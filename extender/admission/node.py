@@ -1,0 +1,92 @@
+"""Publishes a node's overcommitted CPU. It never denies a write."""
+
+from extender.admission.review import Decision, Request
+from extender.errors import InputError
+from extender.ledger.ledger import Ledger
+from extender.objects import Node, decode
+from extender.rules.allocatable import Figures, allowed, obstacle, published
+from extender.rules.offers import DRAINING, ORIGINAL_ALLOCATABLE, ORIGINAL_CAPACITY
+from extender.rules.values import cpu_text, milli, resource_milli
+
+_OUR_ANNOTATIONS = (ORIGINAL_ALLOCATABLE, ORIGINAL_CAPACITY, DRAINING)
+
+
+def admit_node(request: Request, ledger: Ledger, scheduler_name: str) -> Decision:
+    if request.operation not in ("CREATE", "UPDATE"):
+        return Decision()
+    try:
+        node = decode(request.object, Node, "request.object")
+        old = decode(request.old_object, Node, "request.oldObject") if request.operation == "UPDATE" else None
+        offer = ledger.offer(node)
+        decision = Decision(warnings=list(offer.malformed))
+        if why := obstacle(offer, scheduler_name):
+            decision.warnings.append(f"the node's CPU is not raised: {why}")
+        # On an update of the node itself, the API server would keep our annotations but drop the figures.
+        if (old and request.sub_resource != "status") or "cpu" not in node.status.allocatable:
+            return decision
+        real, before = _real_figures(node, old), _figures(old or node)
+        if not ledger.freshness.trouble():
+            load = ledger.state(node.metadata.name)[1]
+            target = allowed(real, offer, load, scheduler_name)
+            figures = published(target, before, load) if _was_raised(old or node) else target
+            _write(decision, node, real, figures, draining=figures != target)
+        elif old and _was_raised(old):
+            kept = Figures(
+                max(before.allocatable_milli, real.allocatable_milli),
+                max(before.capacity_milli, real.capacity_milli),
+            )
+            _write(decision, node, real, kept, draining=DRAINING in old.metadata.annotations)
+        return decision
+    except InputError as error:
+        return Decision(warnings=[f"the node's CPU is left as it is: {error}"])
+
+
+def _was_raised(node: Node) -> bool:
+    return ORIGINAL_ALLOCATABLE in node.metadata.annotations
+
+
+def _figures(node: Node) -> Figures:
+    allocatable = resource_milli(node.status.allocatable.get("cpu"), "status.allocatable.cpu")
+    return Figures(allocatable, resource_milli(node.status.capacity.get("cpu"), "status.capacity.cpu"))
+
+
+def _real_figures(node: Node, old: Node | None) -> Figures:
+    """The kubelet writes the real figures; other writers send back the raised ones."""
+    incoming, before = _figures(node), _figures(old or node)
+    if old and node.status.node_info.boot_id != old.status.node_info.boot_id:
+        return incoming
+    notes = node.metadata.annotations | (old.metadata.annotations if old else {})
+
+    def real(figure: int, figure_before: int, key: str) -> int:
+        if figure != figure_before or key not in notes:
+            return figure
+        recorded = milli(notes[key])
+        if recorded is None or recorded < 0:
+            raise InputError(f"{key} is malformed; correct or remove it")
+        # A raised figure is never below the real one. This one may have come in while we were down.
+        return min(recorded, figure)
+
+    return Figures(
+        real(incoming.allocatable_milli, before.allocatable_milli, ORIGINAL_ALLOCATABLE),
+        real(incoming.capacity_milli, before.capacity_milli, ORIGINAL_CAPACITY),
+    )
+
+
+def _write(decision: Decision, node: Node, real: Figures, figures: Figures, draining: bool) -> None:
+    incoming, notes = _figures(node), node.metadata.annotations
+    if figures.allocatable_milli != incoming.allocatable_milli:
+        decision.put("/status/allocatable/cpu", cpu_text(figures.allocatable_milli))
+    if figures.capacity_milli != incoming.capacity_milli and "cpu" in node.status.capacity:
+        decision.put("/status/capacity/cpu", cpu_text(figures.capacity_milli))
+    wanted = {DRAINING: "true"} if draining else {}
+    if figures != real:
+        wanted[ORIGINAL_ALLOCATABLE] = cpu_text(real.allocatable_milli)
+        wanted[ORIGINAL_CAPACITY] = cpu_text(real.capacity_milli)
+    if wanted and not notes:
+        decision.put("/metadata/annotations", {})
+    for key in _OUR_ANNOTATIONS:
+        path = "/metadata/annotations/" + key.replace("/", "~1")
+        if key in wanted and wanted[key] != notes.get(key):
+            decision.put(path, wanted[key])
+        elif key in notes and key not in wanted:
+            decision.patch.append({"op": "remove", "path": path})

@@ -1,0 +1,113 @@
+"""Checks the GPU annotations of our scheduler's pods, and warns of likely slips on any pod."""
+
+from collections.abc import Iterator
+
+from msgspec import field
+
+from extender.admission.review import Decision, Request
+from extender.errors import quoted
+from extender.objects import Fields, Pod, Taint, decode
+from extender.rules.allocatable import DEFAULT_SCHEDULER
+from extender.rules.claims import CARDS_ANNOTATION
+from extender.rules.offers import MANAGED_TAINT
+from extender.rules.reasons import describe
+from extender.rules.shares import FRACTION, MEMORY, Share, is_share_key, read_share
+
+MISSPELLINGS = {"gpu_fraction": FRACTION, "gpu_memory": MEMORY, "nvidia.com/gpu.memory": MEMORY}
+_TOLERATION = {"key": MANAGED_TAINT, "operator": "Exists", "effect": "NoSchedule"}
+_CARDS_FIELD = f"metadata.annotations['{CARDS_ANNOTATION}']"
+
+
+class _FieldRef(Fields, frozen=True):
+    field_path: str = ""
+
+
+class _ValueFrom(Fields, frozen=True):
+    field_ref: _FieldRef = _FieldRef()
+
+
+class _Variable(Fields, frozen=True):
+    name: str = ""
+    value_from: _ValueFrom = _ValueFrom()
+
+
+class _Container(Fields, frozen=True):
+    name: str = ""
+    env: tuple[_Variable, ...] = ()
+
+
+class _Spec(Fields, frozen=True):
+    tolerations: tuple[Taint, ...] = ()
+    containers: tuple[_Container, ...] = ()
+    init_containers: tuple[_Container, ...] = ()
+
+
+class _Details(Fields, frozen=True):
+    """The fields of a pod that only admission reads."""
+
+    spec: _Spec = field(default_factory=_Spec)
+
+
+def admit_pod(request: Request, scheduler_name: str) -> Decision:
+    if request.operation not in ("CREATE", "UPDATE"):
+        return Decision()
+    pod = decode(request.object, Pod, "request.object")
+    ours = pod.spec.scheduler_name == scheduler_name
+    if request.operation == "UPDATE":
+        return Decision(
+            _frozen_edit(pod, decode(request.old_object, Pod, "request.oldObject")) if ours else None
+        )
+    share, problems = read_share(pod)
+    decision = Decision(warnings=list(_slips(pod)))
+    if not ours:
+        if share or problems:
+            decision.warnings.append(
+                f"this GPU share is ignored without spec.schedulerName: {scheduler_name}"
+            )
+        return decision
+    if problems:
+        decision.denial = describe(problems)
+        return decision
+    spec = decode(request.object, _Details, "request.object").spec
+    if share and not _passes_cards(spec, share):
+        decision.warnings.append(
+            f"container {quoted(share.container)} will not be given its cards; "
+            f"set NVIDIA_VISIBLE_DEVICES from the fieldRef {_CARDS_FIELD}"
+        )
+    tolerant = any(
+        each.key == MANAGED_TAINT and each.effect in ("", "NoSchedule") for each in spec.tolerations
+    )
+    if scheduler_name != DEFAULT_SCHEDULER and not tolerant:
+        if spec.tolerations:
+            decision.put("/spec/tolerations/-", _TOLERATION)
+        else:
+            decision.put("/spec/tolerations", [_TOLERATION])
+    return decision
+
+
+def _frozen_edit(pod: Pod, old: Pod) -> str | None:
+    now, before = pod.metadata.annotations, old.metadata.annotations
+    keys = [key for key in now | before if is_share_key(key) or key == CARDS_ANNOTATION]
+    edited = ", ".join(quoted(key) for key in keys if now.get(key) != before.get(key))
+    if edited and old.spec.node_name:
+        return f"the GPU annotations of a bound pod cannot change ({edited}); create the pod anew"
+    return None
+
+
+def _slips(pod: Pod) -> Iterator[str]:
+    notes = pod.metadata.annotations
+    for wrong, right in MISSPELLINGS.items():
+        if wrong in notes:
+            yield f"the annotation {wrong} does nothing; did you mean {right}?"
+    for key in (FRACTION, MEMORY):
+        if key in pod.metadata.labels and key not in notes:
+            yield f"{key} does nothing as a label; make it an annotation"
+
+
+def _passes_cards(spec: _Spec, share: Share) -> bool:
+    return any(
+        variable.name == "NVIDIA_VISIBLE_DEVICES" and variable.value_from.field_ref.field_path == _CARDS_FIELD
+        for container in spec.containers + spec.init_containers
+        if container.name == share.container
+        for variable in container.env
+    )

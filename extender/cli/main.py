@@ -1,0 +1,163 @@
+"""The commands, with their options and help."""
+
+import sys
+from typing import Any
+
+import click
+
+from extender import __version__
+from extender.cli import options
+from extender.cli.options import option
+from extender.errors import ExtenderError, printable
+
+
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except ExtenderError as error:
+            click.echo(f"extender: {printable(str(error))}", err=True)
+            sys.exit(2)
+
+
+@click.group(
+    cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110}
+)
+@click.version_option(__version__, prog_name="fit-extender")
+def main() -> None:
+    """Safe CPU overcommit and GPU shares for a stock kube-scheduler.
+
+    \b
+    Examples:
+      extender serve --demo
+      extender nodes
+      extender explain shop/cache
+      extender validate deployment.yaml
+    """
+
+
+@main.command()
+@option(
+    "--listen",
+    metavar="HOST:PORT",
+    default="127.0.0.1:8888",
+    help="Remote callers get probes and metrics only.",
+)
+@options.source
+@options.gpu_pool
+@options.strategy
+@options.scaling_namespace
+@option("--client-ca", metavar="FILE", help="Require a client certificate from this CA, from loopback too.")
+@options.service
+def serve(**settings: Any) -> None:
+    """Answer kube-scheduler's filter, prioritize, bind and preempt calls.
+
+    \b
+    Examples:
+      extender serve --demo
+      extender serve --kubeconfig scheduler.conf --gpu-pool pool=shares --strategy pack
+    """
+    from extender.cli import services
+
+    services.serve(**settings)
+
+
+@main.command()
+@option("--listen", metavar="HOST:PORT", default="127.0.0.1:8443", help="Where the API server reaches us.")
+@options.source
+@option(
+    "--scheduler-name",
+    metavar="NAME",
+    default="default-scheduler",
+    help="The scheduler that calls the extender.",
+)
+@options.service
+def webhook(**settings: Any) -> None:
+    """Raise nodes' allocatable CPU and check pods, as an admission webhook.
+
+    \b
+    Example:
+      extender webhook --listen 0.0.0.0:8443 --tls-cert tls.crt --tls-key tls.key
+    """
+    from extender.cli import services
+
+    services.webhook(**settings)
+
+
+@main.command()
+@click.argument("pod", metavar="[NAMESPACE/POD]", required=False)
+@option("-f", "--file", metavar="FILE", help="A pod or workload manifest; - is standard input.")
+@option("--all", "show_all", is_flag=True, help="Show every node, not only the best and nearest 20.")
+@options.source
+@options.gpu_pool
+@options.strategy
+@options.output
+def explain(**settings: Any) -> None:
+    """Show why a pod fits or does not fit each node.
+
+    \b
+    Examples:
+      extender explain --demo shop/cache
+      extender explain -f pod.yaml --gpu-pool pool=shares
+    """
+    from extender.cli import questions
+
+    questions.explain_pod(**settings)
+
+
+@main.command()
+@options.source
+@options.gpu_pool
+@options.output
+def nodes(**settings: Any) -> None:
+    """Show each node's CPU and cards, and what should be fixed.
+
+    \b
+    Examples:
+      extender nodes --demo --gpu-pool pool=shares
+      kubectl get nodes,pods -A -o json | extender nodes --snapshot -
+    """
+    from extender.cli import questions
+
+    questions.show_nodes(**settings)
+
+
+@main.command()
+@options.source
+@option(
+    "--memory-fraction",
+    metavar="DECIMAL",
+    default="0.1",
+    help="The part of a card that a memory share counts as.",
+)
+@options.scaling_namespace
+@options.gpu_pool
+@options.output
+def demand(**settings: Any) -> None:
+    """Count the GPUs that unschedulable shares need.
+
+    \b
+    Example:
+      extender demand --demo --memory-fraction 0.25
+    """
+    from extender.cli import questions
+
+    questions.show_demand(**settings)
+
+
+@main.command()
+@click.argument("files", metavar="FILE...", nargs=-1, required=True)
+@options.output
+def validate(files: tuple[str, ...], output: str) -> None:
+    """Check the GPU annotations in manifests, offline.
+
+    Exits with 0 if all is well, 1 for problems and 2 for unreadable input.
+
+    \b
+    Examples:
+      extender validate k8s/*.yaml
+      helm template my-chart | extender validate -
+    """
+    from extender.cli import validation
+
+    sys.exit(validation.validate(files, output))

@@ -1,0 +1,173 @@
+"""Reports on a terminal. Text goes out as rich's segments: never read as markup, and quick at 5,000 rows."""
+
+from collections.abc import Iterable, Iterator
+
+from rich.console import Console
+from rich.segment import Segment, Segments
+from rich.style import Style
+
+from extender.errors import printable
+from extender.objects import Pod
+from extender.reports.explain import Explanation, NodeVerdict, ShareRequest
+from extender.reports.nodes import Account, NodeReport
+from extender.rules.demand import Demand
+from extender.rules.values import MIB, cpu_text
+
+# Pieces of text, each with its style.
+Line = list[tuple[str, str]]
+
+_SHOWN_NODES = 20
+_BAR_WIDTH, _CARD_WIDTH = 20, 4
+_ACCOUNT_HEADINGS = ("PHYSICAL", "RATIO", "POLICY", "PINNED", "SHARED", "FREE")
+
+
+def print_lines(lines: Iterable[Line]) -> None:
+    segments = []
+    for line in lines:
+        segments += [Segment(printable(text), Style.parse(style) if style else None) for text, style in line]
+        segments.append(Segment.line())
+    Console().print(Segments(segments), crop=False)
+
+
+def nodes(reports: list[NodeReport]) -> Iterator[Line]:
+    cards = ("CARDS",) if any(node.cards for node in reports) else ()
+    rows = [[_text(node.name), *_account_cells(node), _cpu_bar(node), _card_bars(node)] for node in reports]
+    yield from _table(("NODE", *_ACCOUNT_HEADINGS, "# PINNED = SHARED", *cards), rows)
+    flags = [(node.name, flag) for node in reports for flag in node.flags]
+    if flags:
+        yield []
+        yield _text("To fix:", "bold")
+    for name, flag in flags:
+        yield [(f"  {name}: ", ""), (flag.code, "yellow"), (f": {flag.message}", "")]
+
+
+def explanation(report: Explanation, pod: Pod, pooled: bool, show_all: bool) -> Iterator[Line]:
+    fitting = [node for node in report.nodes if node.fits]
+    bound = f" (it is bound to {report.bound_to})" if report.bound_to else ""
+    yield _text(f"{report.pod} fits {len(fitting):,} of {len(report.nodes):,} nodes{bound}", "bold")
+    for count in report.summary:
+        yield _text(f"{count.nodes:>7,}  {count.reason}")
+    if over := sum(1 for node in fitting if node.over_allocatable_milli):
+        yield _text(
+            f"On {over:,} of those that fit, kube-scheduler itself finds too little allocatable CPU.",
+            "yellow",
+        )
+    if report.nearest_miss:
+        yield _text(f"Nearest miss: {report.nearest_miss}")
+    yield []
+    yield from _pod_lines(report, pod, pooled)
+    yield []
+    shown = report.nodes if show_all else _best_and_nearest(report.nodes, len(fitting))
+    with_cards = bool(report.gpu.request and pooled)
+    headings = ("NODE", *_ACCOUNT_HEADINGS, "NEED", "SCORE", *(["CARDS"] if with_cards else []), "VERDICT")
+    yield from _table(
+        headings, [_verdict_cells(node, node.account, with_cards) for node in shown if node.account]
+    )
+    if len(shown) < len(report.nodes):
+        yield _text(f"... and {len(report.nodes) - len(shown):,} more; --all shows them")
+    yield []
+    yield _text(report.note, "dim")
+
+
+def demand(report: Demand) -> Iterator[Line]:
+    yield _text(f"Needed GPUs:   {report.needed_devices} (the sum of the shares)")
+    yield _text(f"Packed GPUs:   {report.packed_devices} (when no share is split)")
+    yield _text(
+        f"Being added:   {report.scaling_devices} (the largest placeholder has {report.max_scaling_devices})"
+    )
+    yield _text(f"Waiting pods:  {len(report.pods)}")
+    yield from (_text(f"  {pod}") for pod in report.pods)
+    yield from (_text(f"Skipped {each.pod}: {each.reason}", "yellow") for each in report.skipped)
+
+
+def _pod_lines(report: Explanation, pod: Pod, pooled: bool) -> Iterator[Line]:
+    cost = report.cost
+    yield _text(
+        f"CPU: {cpu_text(cost.pinned_milli)} pinned, {cpu_text(cost.shared_milli)} shared; {cost.why}"
+    )
+    if report.gpu.request:
+        unchecked = "" if pooled else "; cards are not checked without --gpu-pool"
+        yield _text(f"GPU: {_share_text(report.gpu.request)}{unchecked}")
+    for problem in report.gpu.problems:
+        yield _text(f"GPU: {problem.code}: {problem.message}", "red")
+    if not report.bound_to and (message := pod.condition("PodScheduled").message):
+        yield _text(f"{pod.spec.scheduler_name} last said: {message}")
+
+
+def _share_text(share: ShareRequest) -> str:
+    size = f"{share.portion:g}" if share.portion else f"{(share.memory_bytes or 0) / MIB:g} MiB"
+    return f"{size} of " + ("one card" if share.devices == 1 else f"each of {share.devices} cards")
+
+
+def _best_and_nearest(verdicts: list[NodeVerdict], fitting: int) -> list[NodeVerdict]:
+    best = min(fitting, max(_SHOWN_NODES // 2, _SHOWN_NODES - (len(verdicts) - fitting)))
+    return verdicts[:best] + verdicts[fitting:][: _SHOWN_NODES - best]
+
+
+def _text(text: str, style: str = "") -> Line:
+    return [(text, style)]
+
+
+def _account_cells(account: Account) -> list[Line]:
+    texts = (
+        cpu_text(account.physical_milli),
+        f"{account.ratio:g} ({account.ratio_source})",
+        f"{account.policy} ({account.policy_source})",
+        *map(cpu_text, (account.pinned_milli, account.shared_milli, account.free_milli)),
+    )
+    return list(map(_text, texts))
+
+
+def _verdict_cells(node: NodeVerdict, account: Account, with_cards: bool) -> list[Line]:
+    verdict = _text(node.reason, "green" if node.fits else "red")
+    if node.fits and node.over_allocatable_milli:
+        verdict = _text(f"fits, but allocatable is {cpu_text(node.over_allocatable_milli)} short", "yellow")
+    numbers = [_text(cpu_text(node.need_milli)), _text(str(node.score))]
+    return [
+        _text(node.name),
+        *_account_cells(account),
+        *numbers,
+        *([_card_bars(account)] if with_cards else []),
+        verdict,
+    ]
+
+
+def _width(part: float, width: int) -> int:
+    """Any use shows, and only a full bar looks full."""
+    return 0 if part <= 0 else width if part >= 1 else min(max(round(part * width), 1), width - 1)
+
+
+def _cpu_bar(account: Account) -> Line:
+    total = max(account.physical_milli * account.ratio, 1)
+    pinned = _width(account.pinned_milli * account.ratio / total, _BAR_WIDTH)
+    busy = account.pinned_milli or account.shared_milli
+    used = max(_width(1 - account.free_milli / total, _BAR_WIDTH) if busy else 0, pinned)
+    return [("#" * pinned, "magenta"), ("=" * (used - pinned), "cyan"), ("." * (_BAR_WIDTH - used), "dim")]
+
+
+def _card_bars(account: Account) -> Line:
+    line: Line = []
+    for used in account.cards:
+        width = _width(used, _CARD_WIDTH)
+        line += [
+            (" [" if line else "[", ""),
+            ("=" * width, "cyan"),
+            ("." * (_CARD_WIDTH - width), "dim"),
+            ("]", ""),
+        ]
+    return line
+
+
+def _table(headings: tuple[str, ...], rows: list[list[Line]]) -> Iterator[Line]:
+    rows = [[_text(heading, "bold") for heading in headings], *rows]
+    lengths = [[sum(len(printable(text)) for text, _ in cell) for cell in row] for row in rows]
+    widths = [max(column) for column in zip(*lengths, strict=False)]
+    for row, row_lengths in zip(rows, lengths, strict=True):
+        line: Line = []
+        padding = 0
+        for cell, length, width in zip(row, row_lengths, widths, strict=False):
+            if cell:
+                line += [(" " * padding, ""), *cell]
+                padding = 0
+            padding += width - length + 2
+        yield line

@@ -1,0 +1,1 @@
+"""The scheduler's four verbs, applied to the ledger. Nothing here knows of HTTP."""
