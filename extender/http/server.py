@@ -63,6 +63,9 @@ class _Logger(Logger):  # type: ignore[misc]
     def setup(self, cfg: Any) -> None:
         self.error_log.propagate = True
 
+    def access(self, *request: Any) -> None:
+        """There is no line for each request."""
+
 
 class _Server(BaseApplication):  # type: ignore[misc]
     def __init__(self, app: Flask, settings: dict[str, Any]) -> None:

@@ -32,15 +32,15 @@ class Body:
             raise TooLargeError(f"{what}: more than {MAX_VALUES:,} JSON values")
         fields = parse(data, dict[str, Raw], what)
         self.data = data
-        self._keys = fields.keys()
-        self._fields = {key.lower(): value for key, value in fields.items() if value != NULL}
+        self._fields = {key.lower(): value for key, value in fields.items()}
 
     def mentions(self, *keys: str) -> bool:
         """Even as null, which is how Go writes an empty list."""
-        return not {key.lower() for key in keys}.isdisjoint(key.lower() for key in self._keys)
+        return any(key.lower() in self._fields for key in keys)
 
     def raw(self, key: str) -> Raw | None:
-        return self._fields.get(key.lower())
+        value = self._fields.get(key.lower(), NULL)
+        return None if value == NULL else value
 
     def get(self, key: str, shape: type[T], default: T) -> T:
         raw = self.raw(key)

@@ -38,6 +38,15 @@ class Worker(ThreadWorker):  # type: ignore[misc]
                 conn.close(graceful=True)
         return keep
 
+    def handle_request(self, req: Any, conn: Any) -> Any:
+        """gunicorn writes the head and the body apart. As one packet, they wake the caller only once."""
+        if not hasattr(socket, "TCP_CORK") or any(name == "EXPECT" for name, _ in req.headers):
+            return super().handle_request(req, conn)
+        conn.sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_CORK, 1)
+        keep = super().handle_request(req, conn)
+        conn.sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_CORK, 0)
+        return keep
+
     def finish_request(self, conn: Any, future: Future[Any]) -> None:
         if not future.cancelled() and not future.exception() and future.result() is False:
             self.nr_conns -= 1

@@ -183,7 +183,7 @@ class Ledger:
             return {name: (self.offer(nodes[name]), self.state(name, claim)[1]) for name in names}
         return {name: self.state(name, claim) for name in names}
 
-    def view(self, names: Sequence[str], claim: Claim) -> View:
+    def view(self, names: Sequence[str], claim: Claim, nodes: dict[str, Node] | None = None) -> View:
         """What `states` gives, but from the columns that we keep."""
         with self.lock:
             table = self._table
@@ -194,7 +194,15 @@ class Ledger:
             if special:
                 for position in np.flatnonzero(np.isin(rows, table.rows_of(special))).tolist():
                     columns.write(position, *self.state(names[position], claim))
-            return View(columns, rows, table.version)
+            view = View(columns, rows, table.version)
+        if nodes:
+            # Those that a scheduler sends are mostly the very objects that we have.
+            different = [name for name in names if nodes[name] != self._accounts.get(name, _EMPTY).node]
+            states = self.states(different, claim, nodes)
+            for position, name in enumerate(names):
+                if name in states:
+                    columns.write(position, *states[name])
+        return view
 
     def changed_since(self, version: int) -> tuple[int, list[str]]:
         """The present version, and the nodes whose room may have grown since a view of that one."""

@@ -28,7 +28,7 @@ _NODE = np.dtype(
     ],
     align=True,
 )
-_UNKNOWN = (Reason.UNKNOWN_NODE, 0, 0, False, False, 0, 0, 0, 1.0, 0.0, 1.0)
+_UNKNOWN = (Reason.UNKNOWN_NODE, Reason.UNKNOWN_NODE, 0, False, False, 0, 0, 0, 1.0, 0.0, 1.0)
 IN_PARTS, IN_BYTES = 0, 1
 
 Rows = NDArray[np.intp]
@@ -57,7 +57,7 @@ class Columns:
 
     def take(self, rows: Rows, with_room: bool) -> "Columns":
         """A copy of some rows. Only shares need the room on cards, which is most of a row."""
-        room = self.room.take(rows, axis=0) if with_room else np.zeros((len(rows), 2, 1), np.int64)
+        room = self.room.take(rows, axis=0) if with_room else np.empty((len(rows), 2, 0), np.int64)
         return Columns(self.nodes.take(rows), room)
 
     def grow(self, length: int) -> None:

@@ -1,6 +1,5 @@
 """The verdict and the score of a pod on each node. Filter, bind, preempt and explain all come here."""
 
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +12,7 @@ from extender.rules.shares import Share
 
 MAX_SCORE = 10
 Verdicts = NDArray[np.uint8]
+_CODES = {reason: np.array(reason, np.uint8) for reason in Reason}
 
 
 def need_milli(columns: Columns, claim: Claim) -> NDArray[np.float64]:
@@ -26,19 +26,17 @@ def judge(columns: Columns, claim: Claim, pooled: bool) -> Verdicts:
     nodes = columns.nodes
     if claim.problems:
         return np.full(len(nodes), Reason.INVALID_POD.value, np.uint8)
-    verdicts: Verdicts = nodes["refusal"].copy()
+    verdicts: Verdicts = nodes["cpu_refusal" if claim.cost.request_milli else "refusal"].copy()
 
-    def refuse(where: NDArray[Any], reason: int = 1) -> None:
-        """`where` is a mask, or a column of reasons."""
-        np.maximum(verdicts, where * np.uint8(reason), out=verdicts)
+    def refuse(where: NDArray[np.bool_], reason: Reason) -> None:
+        np.maximum(verdicts, where * _CODES[reason], out=verdicts)
 
     if claim.cost.request_milli:
-        refuse(nodes["cpu_refusal"])
         refuse(nodes["guarded"] & (need_milli(columns, claim) > nodes["free_milli"]), Reason.INSUFFICIENT_CPU)
     if pooled and claim.whole_gpus:
         refuse(nodes["in_pool"], Reason.WHOLE_GPU_POD_IN_POOL)
     if pooled and (share := claim.share):
-        refuse(nodes["share_refusal"])
+        np.maximum(verdicts, nodes["share_refusal"], out=verdicts)
         refuse(nodes["cards"] < _devices(share), Reason.TOO_FEW_CARDS)
         refuse(~_has_room(columns, share, skipped=0), Reason.NO_CARD_WITH_ROOM)
         if share.memory_bytes is not None:
@@ -66,7 +64,7 @@ def score(columns: Columns, claim: Claim, pooled: bool, pack: bool) -> NDArray[n
     if pooled and claim.share:
         on_used_cards = _has_room(columns, claim.share, skipped=nodes["fresh_cards"].astype(np.intp))
         shared = nodes["fresh_cards"] < nodes["cards"]
-        scores = np.where(on_used_cards, MAX_SCORE, shared * (MAX_SCORE // 2))
+        scores: NDArray[np.intp] = np.where(on_used_cards, MAX_SCORE, shared * (MAX_SCORE // 2))
     else:
         left = (nodes["free_milli"] - need_milli(columns, claim)) * MAX_SCORE / nodes["total_milli"]
         scores = np.maximum(left, 0).astype(np.intp)
@@ -74,4 +72,5 @@ def score(columns: Columns, claim: Claim, pooled: bool, pack: bool) -> NDArray[n
             # The fullest node must stand alone at the top: kube-scheduler settles a tie by spreading.
             least = left.min(where=fits & (left >= 0), initial=MAX_SCORE)
             scores = MAX_SCORE - scores - ((scores == int(least)) & (left != least))
-    return np.where(fits, scores, 0)
+    scores *= fits
+    return scores

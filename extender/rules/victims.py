@@ -90,9 +90,9 @@ def extra_victims(
 
     def victims_clearing(card: int | None) -> list[Claim]:
         """Pods get their places back in this order; one card's pods are the last of their priority."""
-        order = sorted(
-            candidates[::-1],
-            key=lambda pod: (pod.terminating, pod.uid not in protected, -pod.priority, card in pod.cards),
+        order = candidates[::-1]
+        order.sort(
+            key=lambda pod: (pod.terminating, pod.uid not in protected, -pod.priority, card in pod.cards)
         )
         return _reprieve(order, emptied, passes)[1]
 

@@ -1,0 +1,74 @@
+"""The benchmark: python -m tests.bench --help. docs/performance.md gives the method."""
+
+import sys
+import tempfile
+from pathlib import Path
+from statistics import median
+
+import click
+
+from tests.bench import calls, commands, scale, throughput
+from tests.bench.workload import Workload
+from tests.harness.cluster import Cluster
+
+PARTS = ("throughput", "calls", "evenness", "commands", "scale")
+
+
+@click.command()
+@click.argument("parts", nargs=-1, type=click.Choice(PARTS))
+@click.option(
+    "--other",
+    "others",
+    multiple=True,
+    metavar="NAME=COMMAND",
+    help="Another extender. The command may use {listen}, {server}, {token} and {kubeconfig}.",
+)
+@click.option("--nodes", default=5000, show_default=True)
+@click.option("--pods", default=1500, show_default=True, help="Pods to schedule in each run.")
+@click.option("--running", default=150_000, show_default=True, help="Running pods, for `scale`.")
+@click.option("--rounds", default=3, show_default=True)
+@click.option("--seed", default=1, show_default=True)
+@click.option("--plot", metavar="FILE", help="Draw the pods/s figures there.")
+def main(parts, others, nodes, pods, running, rounds, seed, plot):
+    """Times no extender, any others and ours, in turn, on one control plane."""
+    sys.stdout.reconfigure(line_buffering=True)
+    parts, others = parts or ("throughput", "calls"), dict(other.split("=", 1) for other in others)
+    with tempfile.TemporaryDirectory() as folder, Cluster(Path(folder)) as cluster:
+        workload = Workload(cluster, seed)
+        workload.add_nodes(nodes)
+        if "throughput" in parts:
+            rates = throughput.measure(workload, others, pods, rounds)
+            if plot:
+                draw(rates, nodes, plot)
+        if "calls" in parts:
+            calls.verbs(workload, others, rounds)
+            calls.variants(workload, rounds)
+            calls.admission(workload)
+        if "evenness" in parts:
+            throughput.evenness(workload, nodes)
+        if "commands" in parts:
+            commands.measure(workload)
+        if "scale" in parts:
+            workload.add_pods("first", running // 10, bound=True)
+            scale.start_up(workload, running // 10)
+            workload.add_pods("rest", running - running // 10, bound=True)
+            scale.start_up(workload, running)
+            scale.under_load(workload)
+
+
+def draw(rates, nodes, path):
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(7, 2.4), layout="constrained")
+    axes = figure.subplots()
+    colours = ["#b0b7bf"] * (len(rates) - 1) + ["#2b6cb0"]
+    axes.bar_label(
+        axes.barh(list(rates), [median(runs) for runs in rates.values()], color=colours), fmt=" %.0f"
+    )
+    axes.set_xlabel(f"pods scheduled a second, {nodes:,} nodes")
+    axes.invert_yaxis()
+    axes.spines[["top", "right"]].set_visible(False)
+    figure.savefig(path, dpi=120)
+
+
+main()

@@ -1,0 +1,150 @@
+"""Start-up, memory and latency in a full cluster."""
+
+import multiprocessing
+import os
+import re
+import time
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from statistics import median, quantiles
+
+import psutil
+
+from tests.bench.calls import sample_pods
+from tests.bench.client import Client, arguments
+from tests.bench.contenders import ours
+from tests.harness.processes import wait_for
+
+_FORK = multiprocessing.get_context("fork")
+
+
+def _download(cluster):
+    """The same pages that we ask for, thrown away. Returns the seconds and the bytes."""
+    started, size = time.perf_counter(), 0
+    for path in ("/api/v1/nodes", "/api/v1/pods?fieldSelector=status.phase!=Succeeded,status.phase!=Failed"):
+        token = ""
+        while token is not None:
+            reply = cluster.request("GET", path, params={"limit": 500, "continue": token}, stream=True)
+            data = reply.raw.read()
+            found = re.search(rb'"continue":"([^"]+)"', data[:2000])
+            token, size = found and found[1].decode(), size + len(data)
+    return time.perf_counter() - started, size
+
+
+def _peak_mb(extender):
+    """The sum of the processes' peak resident sizes, so pages that they share count twice."""
+    pids = [extender.popen.pid, *(child.pid for child in extender.children())]
+    return (
+        sum(int(re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) for pid in pids)
+        * 1024
+        / 1e6
+    )
+
+
+class _Filtering:
+    """Calls filter as the shipped configuration does, with a pause for the scheduler's own work."""
+
+    def __init__(self, workload, port):
+        names = workload.names
+        self._bodies = [
+            arguments(pod, workload.rng.sample(names, len(names))) for pod in sample_pods(workload)
+        ]
+        self._client = Client(port)
+
+    def until(self, done):
+        times = []
+        while not done():
+            times.append(
+                self._client.call("/filter?limit=500", self._bodies[len(times) % len(self._bodies)])[0] * 1000
+            )
+            time.sleep(0.003)
+        return times
+
+    def during(self, seconds):
+        deadline = time.monotonic() + seconds
+        return self.until(lambda: time.monotonic() > deadline)
+
+
+@contextmanager
+def _beside(work):
+    """In a process of its own, so that it shares no lock with the timing."""
+    process = _FORK.Process(target=lambda: (os.nice(19), work()))
+    process.start()
+    yield process
+    process.kill()
+    process.join()
+
+
+def _report(what, times, idle):
+    p99 = quantiles(times, n=100)[98]
+    print(
+        f"  {what:30} median {median(times):.2f} ms, p99 {p99:.2f} ms ({p99 / idle:.1f}x), max {max(times):.1f} ms ({max(times) / idle:.0f}x)"
+    )
+
+
+def start_up(workload, pods):
+    downloads, starts = [], []
+    for _ in range(3):
+        seconds, size = _download(workload.cluster)
+        downloads.append(seconds)
+        started = time.perf_counter()
+        with ours(workload.cluster) as extender:
+            starts.append(time.perf_counter() - started)
+            idle, peak = median(_Filtering(workload, extender.port).during(2)), _peak_mb(extender)
+    download, start = median(downloads), median(starts)
+    print(f"\n{len(workload.names):,} nodes, {pods:,} pods, {size / 1e6:,.0f} MB of lists")
+    print(f"  start to ready {start:.1f} s; download alone {download:.1f} s: {start / download:.2f}x")
+    print(f"  peak memory {peak:.0f} MB; filter {idle:.2f} ms")
+
+
+def under_load(workload):
+    cluster = workload.cluster
+    # They yield the CPU here, since in a real cluster they run on other machines.
+    for process in (cluster.apiserver, cluster.etcd):
+        for thread in psutil.Process(process.popen.pid).threads():
+            os.sched_setscheduler(thread.id, os.SCHED_IDLE, os.sched_param(0))
+    # The bound leaves time for the API server to restart, which is what forces the relist.
+    with ours(cluster, "--stale-after", "600") as extender:
+        filtering = _Filtering(workload, extender.port)
+        times = filtering.during(5)
+        idle = median(times)
+        print("\nfilter?limit=500, against its idle median")
+        _report("idle", times, idle)
+        with _beside(lambda: workload.churn(per_second=500)):
+            _report("500 pod events a second", filtering.during(10), idle)
+        workload.remove_pods("churn")
+        for path, body in (
+            ("/explain", arguments(sample_pods(workload)[0], None)),
+            ("/nodes", None),
+            ("/demand", None),
+            ("/metrics", None),
+        ):
+            alone = median(Client(extender.port).call(path, body)[0] for _ in range(3)) * 1000
+            with _beside(partial(_keep_calling, extender.port, path, body)):
+                _report(f"beside {path} ({alone:.0f} ms)", filtering.during(3), idle)
+        _report("during a relist", _during_relist(workload, extender, filtering), idle)
+        print(f"  peak memory, with the relist   {_peak_mb(extender):.0f} MB")
+
+
+def _keep_calling(port, path, body):
+    client = Client(port)
+    while True:
+        client.call(path, body)
+
+
+def _during_relist(workload, extender, filtering):
+    """Restarts the API server while the extender is paused, so that its watches get 410."""
+    cluster, worker = workload.cluster, extender.children()[0]
+    psutil.Process(extender.popen.pid).suspend()
+    worker.suspend()
+    cluster.apiserver.kill()
+    workload.advance()
+    cluster.apiserver.start()
+    cluster.await_apiserver(timeout=500)
+    workload.remove_pods("none")
+    for thread in psutil.Process(cluster.apiserver.popen.pid).threads():
+        os.sched_setscheduler(thread.id, os.SCHED_IDLE, os.sched_param(0))
+    worker.resume()
+    wait_for(lambda: "will list again" in extender.log(), "a watch to expire")
+    return filtering.until(lambda: extender.log().count("listed pods") > 1)

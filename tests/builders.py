@@ -1,0 +1,109 @@
+"""Kubernetes objects for tests. A call names only what matters to its test."""
+
+from extender.ledger.ledger import Ledger
+from extender.objects import Pod, convert
+from extender.rules.claims import claim_of
+from extender.rules.selectors import parse_selector
+from extender.sources.feeds import ALL_FEEDS
+
+KATALYST = "katalyst.kubewharf.io/"
+RATIO = KATALYST + "cpu_overcommit_ratio"
+POLICY = KATALYST + "overcommit_cpu_manager"
+ORIGINAL = KATALYST + "original_allocatable_cpu"
+CARDS = "fit-extender/gpu-cards"
+POOL = "pool=shares"
+
+
+def container(cpu=None, pinned=False, name="main", gpus=None, **fields):
+    resources = {}
+    if pinned:
+        resources = {"limits": {"cpu": str(cpu), "memory": "64Mi"}}
+    elif cpu is not None:
+        resources = {"requests": {"cpu": str(cpu)}}
+    if gpus is not None:
+        resources.setdefault("limits", {})["nvidia.com/gpu"] = str(gpus)
+    return {"name": name, "image": "registry.k8s.io/pause:3.10", "resources": resources, **fields}
+
+
+def pod(name="pod", cpu=None, pinned=False, on=None, notes=None, labels=None, gpus=None, status=None, **spec):
+    metadata = {"name": name, "annotations": notes or {}, "labels": labels or {}}
+    spec = {"containers": [container(cpu, pinned, gpus=gpus)], **({"nodeName": on} if on else {}), **spec}
+    return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec, "status": status or {}}
+
+
+def share(name="share", size="0.5", devices=None, cards=None, **rest):
+    """`size` is a fraction, or MiB if it has no point."""
+    notes = {"gpu-fraction" if "." in size else "gpu-memory": size, **rest.pop("notes", {})}
+    notes |= {"gpu-fraction-num-devices": str(devices)} if devices else {}
+    notes |= {CARDS: cards} if cards is not None else {}
+    return pod(name, notes=notes, **rest)
+
+
+def node(
+    name="node",
+    cores=16,
+    ratio=None,
+    policy="static",
+    raised=True,
+    notes=None,
+    labels=None,
+    more=None,
+    **spec,
+):
+    """`raised` makes it look as it does once a webhook has applied its ratio."""
+    annotations = {POLICY: policy} if policy else {}
+    cpu = str(cores)
+    if ratio:
+        annotations[RATIO] = str(ratio)
+    if ratio and raised:
+        annotations[ORIGINAL] = cpu
+        cpu = f"{int(cores * ratio * 1000)}m"
+    resources = {"cpu": cpu, "memory": "256Gi", "pods": "250", **(more or {})}
+    metadata = {
+        "name": name,
+        "annotations": annotations | (notes or {}),
+        "labels": {"kubernetes.io/hostname": name, **(labels or {})},
+    }
+    status = {"allocatable": resources, "capacity": dict(resources)}
+    return {"apiVersion": "v1", "kind": "Node", "metadata": metadata, "spec": spec, "status": status}
+
+
+def gpu_node(name="gpu", cards=2, memory=24576, replicas=None, labels=None, more=None, **rest):
+    known = {
+        "pool": "shares",
+        "nvidia.com/gpu.count": cards,
+        "nvidia.com/gpu.memory": memory,
+        **(labels or {}),
+    }
+    labels = {key: str(value) for key, value in known.items() if value is not None}
+    more = {"nvidia.com/gpu": str(cards if replicas is None else replicas), **(more or {})}
+    return node(name, labels=labels, more=more, **rest)
+
+
+def budget(name, labels, allowed):
+    return {
+        "apiVersion": "policy/v1",
+        "kind": "PodDisruptionBudget",
+        "metadata": {"name": name},
+        "spec": {"selector": {"matchLabels": labels}, "minAvailable": 1},
+        "status": {"disruptionsAllowed": allowed},
+    }
+
+
+def listing(*items):
+    return {"apiVersion": "v1", "kind": "List", "items": list(items)}
+
+
+def claim(tree):
+    return claim_of(convert(tree, Pod, "pod"))
+
+
+def put(ledger, *trees):
+    for tree in trees:
+        feed = next(feed for feed in ALL_FEEDS if feed.kind == tree["kind"])
+        feed.put(ledger, convert(tree, feed.shape, feed.kind))
+    return ledger
+
+
+def ledger_of(*trees, pool=POOL):
+    return put(Ledger(parse_selector(pool) if pool else None), *trees)
