@@ -1,0 +1,101 @@
+{{/* Most helpers take (list $ COMPONENT), where the component is "scheduler" or "webhook". */}}
+
+{{- define "fit.name" -}}
+{{ (first .).Release.Name | trunc 50 | trimSuffix "-" }}-{{ last . }}
+{{- end }}
+
+{{- define "fit.labels" -}}
+app.kubernetes.io/name: fit-extender
+app.kubernetes.io/instance: {{ (first .).Release.Name | quote }}
+app.kubernetes.io/component: {{ last . }}
+{{- end }}
+
+{{- define "fit.clusterMetadata" -}}
+name: {{ include "fit.name" . }}
+labels:
+  {{- include "fit.labels" . | nindent 2 }}
+{{- end }}
+
+{{- define "fit.metadata" -}}
+{{ include "fit.clusterMetadata" . }}
+namespace: {{ (first .).Release.Namespace | quote }}
+{{- end }}
+
+{{- define "fit.subjects" -}}
+subjects:
+  - kind: ServiceAccount
+    name: {{ include "fit.name" . }}
+    namespace: {{ (first .).Release.Namespace | quote }}
+{{- end }}
+
+{{/* A component's identity, and the budget that keeps one replica up during a drain. */}}
+{{- define "fit.basics" -}}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  {{- include "fit.metadata" . | nindent 2 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  {{- include "fit.clusterMetadata" . | nindent 2 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ include "fit.name" . }}}
+{{ include "fit.subjects" . }}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  {{- include "fit.metadata" . | nindent 2 }}
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      {{- include "fit.labels" . | nindent 6 }}
+{{- end }}
+
+{{- define "fit.ledgerRules" -}}
+- apiGroups: [""]
+  resources: [nodes, pods]
+  verbs: [get, list, watch]
+- apiGroups: [node.katalyst.kubewharf.io]
+  resources: [customnoderesources]
+  verbs: [list, watch]
+{{- end }}
+
+{{- define "fit.podSpec" -}}
+{{- $root := first . -}}
+serviceAccountName: {{ include "fit.name" . }}
+priorityClassName: {{ include "fit.name" (list $root "critical") }}
+# A Service named like an option would otherwise set its EXTENDER_* variable.
+enableServiceLinks: false
+securityContext:
+  runAsNonRoot: true
+  runAsUser: 65532
+  runAsGroup: 65532
+  seccompProfile: {type: RuntimeDefault}
+imagePullSecrets: {{ toJson $root.Values.imagePullSecrets }}
+nodeSelector: {{ toJson $root.Values.nodeSelector }}
+tolerations: {{ append $root.Values.tolerations (dict "key" "fit-extender/managed" "operator" "Exists" "effect" "NoSchedule") | toJson }}
+affinity:
+  podAntiAffinity:
+    preferredDuringSchedulingIgnoredDuringExecution:
+      - weight: 100
+        podAffinityTerm:
+          topologyKey: kubernetes.io/hostname
+          labelSelector:
+            matchLabels:
+              {{- include "fit.labels" . | nindent 14 }}
+{{- end }}
+
+{{- define "fit.securityContext" -}}
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities: {drop: [ALL]}
+{{- end }}
+
+{{- define "fit.image" -}}
+image: "{{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}"
+imagePullPolicy: {{ .Values.image.pullPolicy }}
+{{- end }}

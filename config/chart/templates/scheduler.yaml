@@ -1,0 +1,112 @@
+{{- define "fit.schedulerConfig" -}}
+apiVersion: kubescheduler.config.k8s.io/v1
+kind: KubeSchedulerConfiguration
+profiles:
+  - schedulerName: {{ .Values.schedulerName | quote }}
+leaderElection:
+  leaderElect: true
+  resourceName: {{ .Values.schedulerName | quote }}
+  resourceNamespace: {{ .Release.Namespace | quote }}
+# The rest is config/kube-scheduler.yaml, which gives the reasons. A test holds the two equal.
+clientConnection: {qps: 500, burst: 500}
+percentageOfNodesToScore: 100
+extenders:
+  - urlPrefix: http://127.0.0.1:8888
+    filterVerb: filter?limit=500
+    prioritizeVerb: prioritize
+    bindVerb: bind
+    preemptVerb: preempt
+    weight: 3
+    nodeCacheCapable: true
+    ignorable: false
+    httpTimeout: 15s
+{{- end }}
+{{- if .Values.scheduler.enabled }}
+{{- if eq .Values.schedulerName "default-scheduler" }}
+{{- fail "two schedulers would take the same pods: with schedulerName=default-scheduler, set scheduler.enabled=false" }}
+{{- end }}
+{{- $me := list . "scheduler" }}
+{{ include "fit.basics" $me }}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  {{- include "fit.metadata" $me | nindent 2 }}
+data:
+  kube-scheduler.yaml: |
+    {{- include "fit.schedulerConfig" . | nindent 4 }}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  {{- include "fit.metadata" $me | nindent 2 }}
+spec:
+  replicas: {{ .Values.scheduler.replicas }}
+  selector:
+    matchLabels:
+      {{- include "fit.labels" $me | nindent 6 }}
+  template:
+    metadata:
+      labels:
+        {{- include "fit.labels" $me | nindent 8 }}
+      annotations:
+        checksum/config: {{ include "fit.schedulerConfig" . | sha256sum | quote }}
+    spec:
+      {{- include "fit.podSpec" $me | nindent 6 }}
+      initContainers:
+        - name: extender
+          restartPolicy: Always
+          {{- include "fit.image" . | nindent 10 }}
+          args:
+            - serve
+            # For the kubelet and Prometheus. Only the scheduler, on loopback, may call the rest.
+            - --listen=0.0.0.0:8888
+            - --strategy={{ .Values.strategy }}
+            - {{ print "--scaling-namespace=" .Values.scalingNamespace | quote }}
+            - --log-level={{ .Values.logLevel }}
+            - --log-format={{ .Values.logFormat }}
+          env:
+            # As a variable, it also reaches `kubectl exec ... -- extender explain`.
+            - {name: EXTENDER_GPU_POOL, value: {{ .Values.gpuPool | quote }}}
+          ports:
+            - {name: extender, containerPort: 8888}
+          # The scheduler starts only once this passes.
+          startupProbe:
+            httpGet: {path: /readyz, port: 8888}
+            periodSeconds: 2
+            timeoutSeconds: 2
+            failureThreshold: 300
+          readinessProbe:
+            httpGet: {path: /readyz, port: 8888}
+            timeoutSeconds: 3
+          livenessProbe:
+            httpGet: {path: /healthz, port: 8888}
+            timeoutSeconds: 3
+          resources: {{ toJson .Values.extender.resources }}
+          {{- include "fit.securityContext" . | nindent 10 }}
+          volumeMounts:
+            - {name: tmp, mountPath: /tmp}
+      containers:
+        - name: scheduler
+          image: "{{ .Values.scheduler.image.repository }}:{{ .Values.scheduler.image.tag | default (regexFind "^v[0-9]+[.][0-9]+[.][0-9]+" .Capabilities.KubeVersion.Version) }}"
+          command: [kube-scheduler]
+          args:
+            - --config=/etc/fit-extender/kube-scheduler.yaml
+          # The extender's: the Lease knows nothing of it, so a leader that has lost its extender must be stopped.
+          livenessProbe:
+            httpGet: {path: /readyz, port: 8888}
+            periodSeconds: 5
+            timeoutSeconds: 3
+            failureThreshold: 3
+          readinessProbe:
+            httpGet: {path: /healthz, port: 10259, scheme: HTTPS}
+          resources: {{ toJson .Values.scheduler.resources }}
+          {{- include "fit.securityContext" . | nindent 10 }}
+          volumeMounts:
+            - {name: config, mountPath: /etc/fit-extender, readOnly: true}
+      volumes:
+        - name: config
+          configMap: {name: {{ include "fit.name" $me }}}
+        - name: tmp
+          emptyDir: {medium: Memory, sizeLimit: 8Mi}
+{{- end }}

@@ -1,0 +1,55 @@
+# The extender's image, built from the project's Dockerfile. An empty tag is the chart's appVersion.
+image:
+  repository: fit-extender
+  tag: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+# What pods put in spec.schedulerName. With scheduler.enabled=false, the scheduler that you gave the extender.
+schedulerName: fit-scheduler
+# A label selector for the nodes set aside for GPU shares. Empty: cards are not counted.
+gpuPool: ""
+# spread prefers the emptiest nodes, pack the fullest.
+strategy: spread
+# Where the placeholder pods are that ask an autoscaler for GPU nodes.
+scalingNamespace: kai-scale-adjust
+logLevel: info
+logFormat: text
+
+scheduler:
+  enabled: true
+  replicas: 2
+  # An empty tag is the cluster's own version.
+  image:
+    repository: registry.k8s.io/kube-scheduler
+    tag: ""
+  resources:
+    requests: {cpu: 200m, memory: 256Mi}
+
+extender:
+  # Enough for 5,000 nodes and 150,000 pods. No CPU limit: throttling would hold up every pod.
+  resources:
+    requests: {cpu: 250m, memory: 320Mi}
+    limits: {memory: 1Gi}
+
+webhook:
+  enabled: true
+  # false where Katalyst's own webhook raises allocatable.
+  nodes: true
+  replicas: 2
+  # No CPU request, nor a limit, which would imply one: it must be able to start on a full node.
+  resources:
+    requests: {memory: 320Mi}
+    limits: {memory: 1Gi}
+  # false: the chart makes a certificate for ten years, and keeps it over upgrades.
+  # Use cert-manager where the chart is rendered away from the cluster (helm template, Argo CD).
+  certManager: false
+
+# Both need the Prometheus operator.
+monitoring:
+  podMonitor: false
+  alerts: false
+
+# For all of the chart's pods. They always tolerate fit-extender/managed.
+nodeSelector: {}
+tolerations: []
