@@ -19,7 +19,7 @@ from extender.reports.nodes import node_reports
 from extender.rules.claims import claim_of
 from extender.rules.demand import demand_of, parse_memory_fraction, waiting
 from extender.sources.feeds import ACCOUNT_FEEDS
-from extender.sources.files import file_name, object_name
+from extender.sources.files import file_name, object_name, read_objects
 from extender.sources.snapshot import load_snapshot
 from extender.sources.watch import Watcher
 
@@ -58,7 +58,7 @@ def _show(report: T, output: str, render: Callable[[T], Iterable[tables.Line]]) 
 
 
 def _pod_in(path: str) -> Pod:
-    found = list(pod_templates(path))
+    found = list(pod_templates(read_objects(path)))
     if len(found) != 1:
         raise InputError(f"{file_name(path)}: expected one pod or workload, found {len(found)}")
     tree, template_path = found[0]

@@ -4,7 +4,8 @@ import click
 import msgspec
 
 from extender.errors import InputError, printable
-from extender.reports.manifests import Finding, check_file
+from extender.reports.manifests import Finding, check_objects
+from extender.sources.files import file_name, read_objects
 
 
 def validate(files: tuple[str, ...], output: str) -> int:
@@ -13,7 +14,7 @@ def validate(files: tuple[str, ...], output: str) -> int:
     findings: list[Finding] = []
     for path in files:
         try:
-            count, found = check_file(path)
+            count, found = check_objects(read_objects(path), file_name(path))
         except InputError as error:
             errors.append(printable(str(error)))
             click.echo(f"extender: {errors[-1]}", err=True)

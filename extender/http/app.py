@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from functools import partial
 from http import HTTPStatus
-from wsgiref.types import StartResponse, WSGIEnvironment
+from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
 from flask import Flask, Response, request
 from msgspec.json import encode
@@ -16,16 +16,13 @@ from extender.admission.pod import admit_pod
 from extender.admission.review import Decision, Request, Review, answer
 from extender.http.access import PUBLIC_PATHS, Access, refusal
 from extender.http.debugging import Debugging
-from extender.http.endpoint import Endpoint, Handler, error_json, send
+from extender.http.endpoint import DIRECT_ROUTES, Endpoint, Handler, error_json, send
 from extender.http.metrics import Metrics, SchedulingMetrics
 from extender.http.verbs import Verbs
 from extender.http.wire import MAX_BODY_BYTES
 from extender.ledger.ledger import Ledger
 from extender.objects import MAX_OBJECT_BYTES, parse
 from extender.scheduling.service import Scheduling
-
-# The scheduler waits for these on every pod, and Flask's routing would take longer than their work.
-_DIRECT_ROUTES = ("POST /filter", "POST /prioritize", "POST /bind")
 
 
 def extender_app(scheduling: Scheduling, access: Access, scaling_namespace: str) -> Flask:
@@ -62,16 +59,23 @@ def _json(data: bytes, status: int = 200) -> Response:
     return Response(data, status, content_type="application/json")
 
 
+def _not_here(environ: WSGIEnvironment, start_response: StartResponse) -> list[bytes]:
+    return send(
+        start_response, HTTPStatus.NOT_FOUND, error_json("this is the webhook; call `extender serve`")
+    )
+
+
 def _app(
     handlers: dict[str, Handler], ledger: Ledger, metrics: Metrics, access: Access, max_bytes: int
 ) -> Flask:
     app = Flask("extender", static_folder=None)
-    direct = {}
+    # The webhook has none of these routes, and the worker gives them too little for Flask.
+    direct: dict[tuple[str, str], WSGIApplication] = dict.fromkeys(DIRECT_ROUTES, _not_here)
     for route, handler in handlers.items():
         method, path = route.split()
         endpoint = Endpoint(handler, max_bytes, metrics.latency.labels(path[1:]).observe)
         app.add_url_rule(path, route, partial(lambda application: application, endpoint), methods=[method])
-        if route in _DIRECT_ROUTES:
+        if (method, path) in DIRECT_ROUTES:
             direct[method, path] = endpoint
 
     @app.get("/")
@@ -102,7 +106,8 @@ def _app(
     def guarded(environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
         if why := refusal(access, environ):
             return send(start_response, HTTPStatus.FORBIDDEN, error_json(why))
-        return direct.get((environ["REQUEST_METHOD"], environ["PATH_INFO"]), routed)(environ, start_response)
+        route = environ["REQUEST_METHOD"], environ["PATH_INFO"]
+        return direct.get(route, routed)(environ, start_response)
 
     app.wsgi_app = guarded  # type: ignore[method-assign]
     return app

@@ -16,6 +16,9 @@ from extender.errors import ExtenderError, InputError, NotReadyError, TooLargeEr
 # From a request's body and query to the JSON of its answer.
 Handler = Callable[[bytes, dict[str, str]], bytes]
 
+# The scheduler waits for these on every pod, and the usual way to a view would take longer than their work.
+DIRECT_ROUTES = {("POST", "/filter"), ("POST", "/prioritize"), ("POST", "/bind")}
+
 _STATUS_LINES = {status: f"{status} {status.phrase}" for status in HTTPStatus}
 _ERROR_STATUSES = {
     NotReadyError: HTTPStatus.SERVICE_UNAVAILABLE,

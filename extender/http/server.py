@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 # Threads start on demand. Binds can hold only half of them.
 _THREADS = 2 * MAX_BINDS_IN_FLIGHT
 # By default a busy thread may keep the scheduler's request waiting for 5 ms at every system call.
-_SWITCH_SECONDS = 0.0002
+_SWITCH_SECONDS = 0.0001
 
 
 @dataclass(frozen=True)
@@ -62,9 +62,6 @@ class _Logger(Logger):  # type: ignore[misc]
 
     def setup(self, cfg: Any) -> None:
         self.error_log.propagate = True
-
-    def access(self, *request: Any) -> None:
-        """There is no line for each request."""
 
 
 class _Server(BaseApplication):  # type: ignore[misc]

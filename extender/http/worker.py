@@ -1,5 +1,6 @@
 """gunicorn's threaded worker, tuned for one caller that waits on us and hardened against ones that stall."""
 
+import logging
 import select
 import socket
 import time
@@ -9,10 +10,16 @@ from typing import Any
 
 from gunicorn.workers.gthread import ThreadWorker
 
+from extender.http.endpoint import DIRECT_ROUTES
+
+log = logging.getLogger(__name__)
+
 # A request that is not read and answered by then loses its connection, and so frees its thread.
 REQUEST_SECONDS = 30
 # The scheduler's next call comes within milliseconds. Awaiting it here saves two changes of thread.
 _LINGER_MS = 200
+# All that extender.http.access and extender.http.endpoint read.
+_HEADER_KEYS = {"HOST": "HTTP_HOST", "ORIGIN": "HTTP_ORIGIN", "CONTENT-LENGTH": "CONTENT_LENGTH"}
 
 
 class Worker(ThreadWorker):  # type: ignore[misc]
@@ -39,13 +46,31 @@ class Worker(ThreadWorker):  # type: ignore[misc]
         return keep
 
     def handle_request(self, req: Any, conn: Any) -> Any:
-        """gunicorn writes the head and the body apart. As one packet, they wake the caller only once."""
-        if not hasattr(socket, "TCP_CORK") or any(name == "EXPECT" for name, _ in req.headers):
+        """A plain call of a verb gets only the WSGI that it needs, and its answer in one write."""
+        headers = dict(req.headers)
+        plain = req.version == (1, 1) and "EXPECT" not in headers and not req.should_close() and self.alive
+        if not plain or (req.method, req.path) not in DIRECT_ROUTES:
             return super().handle_request(req, conn)
-        conn.sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_CORK, 1)
-        keep = super().handle_request(req, conn)
-        conn.sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_CORK, 0)
-        return keep
+        environ = {
+            "REQUEST_METHOD": req.method,
+            "PATH_INFO": req.path,
+            "QUERY_STRING": req.query,
+            "REMOTE_ADDR": conn.client[0],
+            "wsgi.input": req.body,
+            "gunicorn.socket": conn.sock,
+        } | {key: headers[name] for name, key in _HEADER_KEYS.items() if name in headers}
+        head = []
+
+        def start_response(status: str, fields: list[tuple[str, str]]) -> None:
+            head.extend([f"HTTP/1.1 {status}", *map(": ".join, fields), "\r\n"])
+
+        body = self.wsgi(environ, start_response)
+        conn.sock.sendall(b"".join(["\r\n".join(head).encode(), *body]))
+        return True
+
+    def handle_exit(self, signal: int, frame: Any) -> None:
+        super().handle_exit(signal, frame)
+        self.method_queue.defer(log.info, "stopping once the requests in flight are answered")
 
     def finish_request(self, conn: Any, future: Future[Any]) -> None:
         if not future.cancelled() and not future.exception() and future.result() is False:

@@ -1,6 +1,7 @@
 """Why a pod fits or does not fit each node, with the arithmetic."""
 
 from collections import Counter
+from collections.abc import Callable
 
 from msgspec import Struct
 
@@ -66,6 +67,16 @@ class Explanation(Struct):
     nodes: list[NodeVerdict]
 
 
+_ORDER: tuple[Callable[[NodeVerdict], str | float], ...] = (
+    lambda node: node.name,
+    lambda node: -node.score,
+    lambda node: node.over_allocatable_milli,
+    lambda node: node.short_of_card,
+    lambda node: node.short_milli,
+    lambda node: 0 if node.fits else 1 if node.short_milli or node.short_of_card else 2,
+)
+
+
 def validation_of(share: Share | None, problems: tuple[Problem, ...]) -> Validation:
     if problems or not share:
         return Validation(not problems, problems, None)
@@ -91,7 +102,9 @@ def explain(ledger: Ledger, claim: Claim, states: dict[str, NodeState] | None, p
         _verdict(claim, name, state, Reason(why), points, int(need))
         for (name, state), why, points, need in results
     ]
-    nodes.sort(key=_nearness)
+    # A pass for each key, the least important first: one sort on all of them would hold up filter.
+    for key in _ORDER:
+        nodes.sort(key=key)
     cost = claim.cost
     return Explanation(
         pod=claim.full_name,
@@ -123,12 +136,6 @@ def _verdict(
         excess = load.request_milli + claim.cost.request_milli - offer.allocatable_milli
         verdict.over_allocatable_milli = max(excess, 0)
     return verdict
-
-
-def _nearness(node: NodeVerdict) -> tuple[object, ...]:
-    hopeless = not (node.fits or node.short_milli or node.short_of_card)
-    shortfalls = node.short_milli, node.short_of_card, node.over_allocatable_milli
-    return not node.fits, hopeless, *shortfalls, -node.score, node.name
 
 
 def _miss(node: NodeVerdict) -> str | None:

@@ -1,6 +1,6 @@
 """Offline checks of the pods and pod templates in manifests."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from msgspec import Struct
@@ -8,7 +8,7 @@ from msgspec import Struct
 from extender.errors import quoted
 from extender.objects import Pod, convert, dig, unquoted_values
 from extender.rules.shares import Problem, is_share_key, read_share
-from extender.sources.files import file_name, object_name, read_objects
+from extender.sources.files import object_name
 
 _TEMPLATE = ("spec", "template")
 _TEMPLATE_PATHS = {
@@ -25,17 +25,17 @@ class Finding(Struct):
     message: str
 
 
-def pod_templates(path: str) -> Iterator[tuple[dict[str, Any], tuple[str, ...]]]:
+def pod_templates(trees: Iterable[dict[str, Any]]) -> Iterator[tuple[dict[str, Any], tuple[str, ...]]]:
     """The objects that are or make pods, each with the path to its pod."""
-    for tree in read_objects(path):
+    for tree in trees:
         if tree["kind"] in _TEMPLATE_PATHS:
             yield tree, _TEMPLATE_PATHS[tree["kind"]]
 
 
-def check_file(path: str) -> tuple[int, list[Finding]]:
+def check_objects(trees: Iterable[dict[str, Any]], file: str) -> tuple[int, list[Finding]]:
     """How many pods and templates the file has, and their problems."""
-    checked, findings, file = 0, [], file_name(path)
-    for tree, template_path in pod_templates(path):
+    checked, findings = 0, []
+    for tree, template_path in pod_templates(trees):
         checked += 1
         name = object_name(tree)
         problems = [

@@ -1,6 +1,5 @@
 """The verdict and the score of a pod on each node. Filter, bind, preempt and explain all come here."""
 
-
 import numpy as np
 from numpy.typing import NDArray
 

@@ -25,20 +25,12 @@ _ARITHMETIC = Context(prec=100, rounding=ROUND_UP, Emax=MAX_EMAX, Emin=MIN_EMIN,
 
 def nanos(quantity: Quantity) -> int | None:
     """A quantity in billionths, rounded away from zero and held at the largest int64 of whole units."""
-    text = str(quantity)
-    return _cached_nanos(text) if len(text) < 32 else _nanos(text)
-
-
-def _nanos(text: str) -> int | None:
-    match = _QUANTITY.fullmatch(text)
+    match = _QUANTITY.fullmatch(str(quantity))
     if not match:
         return None
     value = _ARITHMETIC.multiply(_ARITHMETIC.create_decimal(match[1]), _NANOS_PER_UNIT[match[2]])
     size = int(_ARITHMETIC.to_integral_value(_ARITHMETIC.min(value.copy_abs(), INT64_MAX * NANOS)))
     return -size if value.is_signed() else size
-
-
-_cached_nanos = lru_cache(maxsize=4096)(_nanos)
 
 
 def milli(quantity: Quantity) -> int | None:
@@ -50,13 +42,19 @@ def milli(quantity: Quantity) -> int | None:
     return -size if value < 0 else size
 
 
+_cached_milli = lru_cache(maxsize=4096)(milli)
+
+
 def units(value_nanos: int) -> int:
     return -(-value_nanos // NANOS)
 
 
 def resource_milli(quantity: Quantity | None, field: str) -> int:
     """An amount of a resource, 0 if absent. The API server stores only valid ones, so others are errors."""
-    value = 0 if quantity is None else milli(quantity)
+    if quantity is None:
+        return 0
+    text = str(quantity)
+    value = _cached_milli(text) if len(text) < 32 else milli(text)
     if value is None or value < 0:
         raise InputError(f"{field} is {quoted(quantity)}; expected a quantity of 0 or more, like 2 or 500m")
     return value

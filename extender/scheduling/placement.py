@@ -34,8 +34,10 @@ class Placement:
         start = self._window_start % count if limit < count else 0
         for size in (min(limit + max(limit // 2, 100), count), count):
             window = names[start : start + size] + names[: max(start + size - count, 0)]
-            view = self._ledger.view(window, claim, nodes)
-            verdicts = judge(view.columns, claim, self._ledger.pooled)
+            # NumPy lets other threads run at every step. Held up by the lock, the watches cannot slow us.
+            with self._ledger.lock:
+                view = self._ledger.view(window, claim, nodes)
+                verdicts = judge(view.columns, claim, self._ledger.pooled)
             fitting = (verdicts == 0).nonzero()[0]
             if len(fitting) >= limit or size == count:
                 break

@@ -68,7 +68,7 @@ def objects_in(data: bytes, what: str) -> Iterator[dict[str, Any]]:
 def _read(path: str, what: str) -> bytes:
     try:
         with nullcontext(sys.stdin.buffer) if path == "-" else open(path, "rb") as file:
-            size = os.fstat(file.fileno()).st_size
+            size = 0 if path == "-" else os.path.getsize(path)
             chunks = []
             while size <= MAX_JSON_BYTES and (chunk := file.read(max(size, 2**20))):
                 chunks.append(chunk)
