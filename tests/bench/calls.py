@@ -27,6 +27,8 @@ def _timed(client, pods, workload, count, query=""):
 
 def verbs(workload, others, rounds):
     pods, nodes = sample_pods(workload), len(workload.names)
+    sizes = sorted(len(compact(pod)) / 1000 for pod in pods)
+    print(f"\nthe pods are of {sizes[0]:.1f} to {sizes[-1]:.1f} KB")
     with ExitStack() as stack:
         clients = {
             name: Client(stack.enter_context(running(name, others, workload))) for name in (*others, OURS)

@@ -123,7 +123,7 @@ def under_load(workload):
             alone = median(Client(extender.port).call(path, body)[0] for _ in range(3)) * 1000
             with _beside(partial(_keep_calling, extender.port, path, body)):
                 _report(f"beside {path} ({alone:.0f} ms)", filtering.during(3), idle)
-        _report("during a relist", _during_relist(workload, extender, filtering), idle)
+        _report("during a relist", _during_relist(workload, extender), idle)
         print(f"  peak memory, with the relist   {_peak_mb(extender):.0f} MB")
 
 
@@ -133,7 +133,7 @@ def _keep_calling(port, path, body):
         client.call(path, body)
 
 
-def _during_relist(workload, extender, filtering):
+def _during_relist(workload, extender):
     """Restarts the API server while the extender is paused, so that its watches get 410."""
     cluster, worker = workload.cluster, extender.children()[0]
     psutil.Process(extender.popen.pid).suspend()
@@ -147,4 +147,7 @@ def _during_relist(workload, extender, filtering):
         os.sched_setscheduler(thread.id, os.SCHED_IDLE, os.sched_param(0))
     worker.resume()
     wait_for(lambda: "will list again" in extender.log(), "a watch to expire")
-    return filtering.until(lambda: extender.log().count("listed pods") > 1)
+    started = time.monotonic()
+    times = _Filtering(workload, extender.port).until(lambda: extender.log().count("listed pods") > 1)
+    print(f"  the relist took {time.monotonic() - started:.0f} s")
+    return times

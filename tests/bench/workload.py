@@ -55,7 +55,7 @@ def real_pod(name, rng, on=None, cpu=None, pinned=None):
     settings = {
         "env": [
             {"name": f"SETTING_{each}", "value": rng.randbytes(12).hex()}
-            for each in range(rng.randint(12, 24))
+            for each in range(rng.randint(12, 20))
         ],
         "ports": [{"name": "http", "containerPort": 8080}],
         "readinessProbe": {"httpGet": {"path": "/ready", "port": 8080}},

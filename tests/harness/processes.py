@@ -111,8 +111,8 @@ class Extender(Process):
         self, *arguments, command="serve", host="127.0.0.1", ca=None, port=None, ready=True, **options
     ):
         self.port = port or free_port()
-        self.url = f"{'https' if ca else 'http'}://127.0.0.1:{self.port}"
-        self.ca = str(ca) if ca else True
+        self.url = f"{'http' if ca is None else 'https'}://127.0.0.1:{self.port}"
+        self.ca = ca  # False: HTTPS, unverified like the kubelet's probes
         super().__init__([EXTENDER, command, *arguments, "--listen", f"{host}:{self.port}"], **options)
         try:
             self.wait_until(

@@ -1,0 +1,24 @@
+import pytest
+
+from tests.harness.processes import Extender
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--installed-kubeconfig",
+        metavar="FILE",
+        help="run the tests marked `installed` on this cluster, and not on a local control plane",
+    )
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("--installed-kubeconfig"):
+        needing = [item for item in items if item.get_closest_marker("kubelet")]
+        config.hook.pytest_deselected(items=needing)
+        items[:] = [item for item in items if item not in needing]
+
+
+@pytest.fixture(scope="session")
+def demo():
+    with Extender("--demo", "--gpu-pool", "pool=shares") as extender:
+        yield extender

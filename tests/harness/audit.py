@@ -1,0 +1,97 @@
+"""A recount from the API's objects that shares no code with the extender. It knows the builders' pods only."""
+
+from fractions import Fraction
+
+from tests.builders import CARDS, ORIGINAL, POLICY, RATIO
+from tests.harness.cluster import NODES
+
+
+def milli(text):
+    return int(text[:-1]) if text.endswith("m") else int(text) * 1000
+
+
+class Tally:
+    def __init__(self, node, pods=()):
+        notes, labels = node["metadata"].get("annotations", {}), node["metadata"]["labels"]
+        self.ratio = float(notes.get(RATIO, 1))
+        self.physical = milli(notes.get(ORIGINAL, node["status"]["allocatable"]["cpu"]))
+        self.static = notes.get(POLICY) != "none"
+        self.card_mib = int(labels.get("nvidia.com/gpu.memory", 0))
+        self.cards = [Fraction(0)] * int(labels.get("nvidia.com/gpu.count", 0))
+        self.pinned = self.shared = 0
+        for pod in pods:
+            pinned, shared = self._cost(pod)
+            self.pinned, self.shared = self.pinned + pinned, self.shared + shared
+            if size := self._share(pod):
+                cards = pod["metadata"]["annotations"][CARDS].split(",")
+                assert len(set(cards)) == _devices(pod), pod["metadata"]
+                for card in cards:
+                    self.cards[int(card)] += size
+
+    def _cost(self, pod):
+        cpu = milli(pod["spec"]["containers"][0]["resources"].get("requests", {}).get("cpu", "0"))
+        return (
+            (cpu, 0)
+            if self.static and pod["status"]["qosClass"] == "Guaranteed" and cpu % 1000 == 0
+            else (0, cpu)
+        )
+
+    def _share(self, pod):
+        notes = pod["metadata"].get("annotations", {})
+        return (
+            Fraction(int(notes["gpu-memory"]), self.card_mib or 1)
+            if "gpu-memory" in notes
+            else Fraction(notes.get("gpu-fraction", 0))
+        )
+
+    @property
+    def free(self):
+        return int((self.physical - self.pinned) * self.ratio) - self.shared
+
+    def has_room_for(self, pod):
+        (pinned, shared), size = self._cost(pod), self._share(pod)
+        cpu_fits = not (pinned or shared) or int(pinned * self.ratio) + shared <= self.free
+        return cpu_fits and (not size or sum(used + size <= 1 for used in self.cards) >= _devices(pod))
+
+
+def _devices(pod):
+    return int(pod["metadata"]["annotations"].get("gpu-fraction-num-devices", 1))
+
+
+def recount(cluster):
+    """Each node's tally, and the pods that wait."""
+    pods = [pod for pod in cluster.pods().values() if pod["status"]["phase"] not in ("Succeeded", "Failed")]
+    nodes = {node["metadata"]["name"]: node for node in cluster.get(NODES)["items"]}
+    tallies = {
+        name: Tally(node, (pod for pod in pods if pod["spec"].get("nodeName") == name))
+        for name, node in nodes.items()
+    }
+    return tallies, [pod for pod in pods if "nodeName" not in pod["spec"]]
+
+
+def oversubscribed(tallies):
+    return [name for name, tally in tallies.items() if tally.free < 0 or max(tally.cards, default=0) > 1]
+
+
+def differences(tallies, extender):
+    ours = {
+        name: (each["pinned_milli"], each["shared_milli"], each["free_milli"], each["cards"])
+        for name, each in extender.accounts().items()
+    }
+    theirs = {
+        name: (each.pinned, each.shared, each.free, list(map(float, each.cards)))
+        for name, each in tallies.items()
+    }
+    return {
+        name: (ours.get(name), theirs.get(name))
+        for name in ours | theirs
+        if ours.get(name) != theirs.get(name)
+    }
+
+
+def stranded(tallies, waiting):
+    return [
+        pod["metadata"]["name"]
+        for pod in waiting
+        if any(tally.has_room_for(pod) for tally in tallies.values())
+    ]

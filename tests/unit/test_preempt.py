@@ -1,0 +1,109 @@
+import pytest
+
+from tests.builders import budget, gpu_node, node, pod, put, share
+
+PINNED_4 = pod("urgent", 4, pinned=True, priority=100)
+
+
+def running(name, cpu=1, priority=0, **rest):
+    return pod(name, cpu, on="node", priority=priority, **rest)
+
+
+def preempt(served, asking, picked, host="node"):
+    victims = {host: {"Pods": [{"UID": f"default/{name}"} for name in picked], "NumPDBViolations": 0}}
+    answer = served.ask("/preempt", asking, NodeNameToMetaVictims=victims)["NodeNameToMetaVictims"].get(host)
+    return answer and (
+        [each["UID"].removeprefix("default/") for each in answer["Pods"]],
+        answer["NumPDBViolations"],
+    )
+
+
+def test_the_schedulers_four_victims_become_eight_in_both_forms(serve):
+    pods = [running(f"p{n}") for n in range(32)]
+    served = serve(node(ratio=2), *pods)
+    victims, _ = preempt(served, PINNED_4, ["p9", "p8", "p7", "p6"])
+    assert (len(victims), victims[:4]) == (8, ["p9", "p8", "p7", "p6"])
+    whole = served.ask("/preempt", PINNED_4, NodeNameToVictims={"node": {"Pods": pods[9:5:-1]}})
+    assert [each["UID"] for each in whole["NodeNameToMetaVictims"]["node"]["Pods"]] == [
+        f"default/{name}" for name in victims
+    ]
+
+
+def leaving(tree):
+    tree["metadata"]["deletionTimestamp"] = "2026-01-01T00:00:00Z"
+    return tree
+
+
+WEB = {"app": "web"}
+CASES = {
+    "the fewest": (
+        [running("a", 2), running("b", 2), running("c", 4), running("d", 8), running("e", 16, 100)],
+        [],
+        (["d"], 0),
+    ),
+    "a pinned victim frees twice its cores": (
+        [running("a", 4, pinned=True), running("b", 6), running("c", 18, 100)],
+        [],
+        (["a"], 0),
+    ),
+    "lowest priority, highest first": (
+        [running("a", 4, 1), running("b", 4, 2), running("c", 24, 3)],
+        [],
+        (["b", "a"], 0),
+    ),
+    "none that is not needed": ([running("a", 1, 1), running("b", 31, 2)], [], (["b"], 0)),
+    "the scheduler's are kept": ([running("a", 1, 1), running("b", 31, 2)], ["a"], (["b", "a"], 0)),
+    "never equal priority": ([running("a", 4), running("b", 28, 100)], ["a"], None),
+    "no victims needed": ([running("a", 4)], [], None),
+    "one that is leaving anyway": ([leaving(running("a", 8, 5)), running("b", 24)], [], (["a"], 0)),
+    "never a mirror pod": ([running("a", 32, notes={"kubernetes.io/config.mirror": "x"})], [], None),
+    "a budget spares": (
+        [running("a", 8, labels=WEB), running("b", 24, 50), budget("web", WEB, 0)],
+        [],
+        (["b"], 0),
+    ),
+    "a budget with room does not": (
+        [running("a", 8, labels=WEB), running("b", 24, 50), budget("web", WEB, 1)],
+        [],
+        (["a"], 0),
+    ),
+    "violations are counted": (
+        [
+            running("a", 4, 1, labels=WEB),
+            running("b", 4, labels=WEB),
+            running("c", 24, 100),
+            budget("web", WEB, 1),
+        ],
+        ["a"],
+        (["a", "b"], 1),
+    ),
+}
+
+
+@pytest.mark.parametrize(("objects", "picked", "expected"), CASES.values(), ids=CASES)
+def test_victims(serve, objects, picked, expected):
+    assert preempt(serve(node(ratio=2), *objects), PINNED_4, picked) == expected
+
+
+def test_an_unknown_node_is_left_out(serve):
+    assert preempt(serve(), PINNED_4, ["a"]) is None
+
+
+def test_a_share_clears_the_card_with_the_fewest_pods(serve):
+    crowded = [share(f"c{n}", "0.2", cards="0", on="gpu") for n in range(5)]
+    served = serve(
+        gpu_node(), *crowded, share("a", "0.1", cards="1", on="gpu"), share("b", "0.8", cards="1", on="gpu")
+    )
+    victims, _ = preempt(served, share(size="0.95", priority=1), [], "gpu")
+    assert sorted(victims) == ["a", "b"]
+
+
+def test_no_more_die_while_we_have_yet_to_see_the_first_victims_go(serve):
+    served = serve(node(ratio=2), node("other", ratio=2), running("a", 32), pod("b", 32, on="other"))
+    assert preempt(served, PINNED_4, ["a"]) == (["a"], 0)
+    nominated = PINNED_4 | {"status": {"nominatedNodeName": "node"}}
+    assert served.ask("/filter", nominated, ["node"])["NodeNames"] == []
+    assert preempt(served, nominated, ["b"], "other") is None
+    served.ledger.drop_pod("default/a")
+    put(served.ledger, running("thief", 32, 1000))
+    assert preempt(served, nominated, ["b"], "other") == (["b"], 0)
