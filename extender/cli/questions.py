@@ -11,6 +11,7 @@ from extender import logs
 from extender.cli import tables
 from extender.cli.source import open_source, pool_of
 from extender.errors import InputError, quoted
+from extender.ledger.freshness import Freshness
 from extender.ledger.ledger import Ledger
 from extender.objects import Pod, convert, decode, dig
 from extender.reports.explain import explain
@@ -75,10 +76,12 @@ def _load(
     gpu_pool: str | None, wanted: tuple[str, str] | None = None, **source: Any
 ) -> tuple[Ledger, Pod | None]:
     logs.configure("warning", "text")
-    ledger, origin = Ledger(pool_of(gpu_pool)), open_source(**source)
+    pool, origin = pool_of(gpu_pool), open_source(**source)
     with Console(stderr=True).status("Reading the cluster") as status:
         if isinstance(origin, str):
+            ledger = Ledger(pool)
             return ledger, load_snapshot(origin, ledger, wanted)
+        ledger = Ledger(pool, Freshness(feed.resource for feed in ACCOUNT_FEEDS))
         # First, so that a mistyped name does not cost the wait for a large cluster.
         pod = decode(origin.get_pod(*wanted), Pod, "the pod") if wanted else None
         for feed in ACCOUNT_FEEDS:

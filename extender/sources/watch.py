@@ -21,8 +21,8 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 PAGE_SIZE = 500
-# No other thread runs while a page is decoded, and during a relist the scheduler is waiting on us.
-_RELIST_PAGE_SIZE = 100
+# No other thread runs while a page is decoded, so a large one would hold up the scheduler.
+_PAGE_SIZE_WHILE_DECIDING = 60
 _LIST_TIMEOUT_SECONDS = 60
 _FIRST_RETRY_SECONDS, _LONGEST_RETRY_SECONDS = 0.1, 4.0
 _CRD_POLL_SECONDS = 2.0
@@ -60,7 +60,6 @@ class _Remains(Fields, frozen=True):
 class Watcher:
     def __init__(self, api: "Api", ledger: Ledger, feed: Feed) -> None:
         self._api, self._ledger, self._feed = api, ledger, feed
-        self._page_size = PAGE_SIZE
         self._version = ""  # where the watch resumes; empty when a list is needed
 
     def follow(self, stale_after: float) -> None:
@@ -101,7 +100,7 @@ class Watcher:
             feed.drop(ledger, key)
         ledger.refresh()
         ledger.freshness.heard(feed.resource)
-        self._version, self._page_size = version, _RELIST_PAGE_SIZE
+        self._version = version
         if served:
             log.info("listed %s: %d", feed.resource, count)
         return served
@@ -131,7 +130,8 @@ class Watcher:
 
     def _fetch(self, token: str) -> _Page[Any]:
         feed, action = self._feed, f"list {self._feed.resource}"
-        query = feed.query | {"limit": str(self._page_size), "continue": token}
+        size = PAGE_SIZE if self._ledger.freshness.trouble() else _PAGE_SIZE_WHILE_DECIDING
+        query = feed.query | {"limit": str(size), "continue": token}
         data = self._api.get(action, feed.path, query, _LIST_TIMEOUT_SECONDS)
         try:
             return parse(data, _Page[feed.shape], action)  # type: ignore[name-defined]

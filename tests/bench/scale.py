@@ -17,6 +17,13 @@ from tests.bench.contenders import ours
 from tests.harness.processes import wait_for
 
 _FORK = multiprocessing.get_context("fork")
+_THEIR_CORE, _OUR_CORE = 0, 1
+
+
+def _pin(core, *pids):
+    for pid in pids:
+        for thread in psutil.Process(pid).threads():
+            os.sched_setaffinity(thread.id, [core])
 
 
 def _download(cluster):
@@ -69,7 +76,7 @@ class _Filtering:
 @contextmanager
 def _beside(work):
     """In a process of its own, so that it shares no lock with the timing."""
-    process = _FORK.Process(target=lambda: (os.nice(19), work()))
+    process = _FORK.Process(target=lambda: (_pin(_THEIR_CORE, os.getpid()), work()))
     process.start()
     yield process
     process.kill()
@@ -100,10 +107,9 @@ def start_up(workload, pods):
 
 def under_load(workload):
     cluster = workload.cluster
-    # They yield the CPU here, since in a real cluster they run on other machines.
-    for process in (cluster.apiserver, cluster.etcd):
-        for thread in psutil.Process(process.popen.pid).threads():
-            os.sched_setscheduler(thread.id, os.SCHED_IDLE, os.sched_param(0))
+    # In a real cluster the control plane runs elsewhere. Here it gets one core, and we and our caller the other.
+    _pin(_THEIR_CORE, cluster.apiserver.popen.pid, cluster.etcd.popen.pid)
+    _pin(_OUR_CORE, os.getpid())
     # The bound leaves time for the API server to restart, which is what forces the relist.
     with ours(cluster, "--stale-after", "600") as extender:
         filtering = _Filtering(workload, extender.port)
@@ -143,8 +149,7 @@ def _during_relist(workload, extender):
     cluster.apiserver.start()
     cluster.await_apiserver(timeout=500)
     workload.remove_pods("none")
-    for thread in psutil.Process(cluster.apiserver.popen.pid).threads():
-        os.sched_setscheduler(thread.id, os.SCHED_IDLE, os.sched_param(0))
+    _pin(_THEIR_CORE, cluster.apiserver.popen.pid)
     worker.resume()
     wait_for(lambda: "will list again" in extender.log(), "a watch to expire")
     started = time.monotonic()
