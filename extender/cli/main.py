@@ -1,5 +1,6 @@
 """The commands, with their options and help."""
 
+import io
 import sys
 from typing import Any
 
@@ -34,6 +35,8 @@ def main() -> None:
       extender explain shop/cache
       extender validate deployment.yaml
     """
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
 
 
 @main.command()

@@ -1,6 +1,7 @@
 """Runs an endpoint on a request: reads the body, times the work, and turns errors into JSON."""
 
 import time
+from codecs import BOM_UTF8
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
@@ -67,7 +68,8 @@ class Endpoint:
             raise InputError(f"request body: cut short or badly chunked ({type(error).__name__})") from None
         if max(declared, len(data)) > self.max_bytes:
             raise TooLargeError(f"request body: larger than {self.max_bytes >> 20} MiB")
-        return data
+        # curl sends a file as it was saved.
+        return data.removeprefix(BOM_UTF8)
 
 
 @lru_cache(maxsize=16)

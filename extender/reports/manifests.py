@@ -8,14 +8,7 @@ from msgspec import Struct
 from extender.errors import quoted
 from extender.objects import Pod, convert, dig, unquoted_values
 from extender.rules.shares import Problem, is_share_key, read_share
-from extender.sources.files import object_name
-
-_TEMPLATE = ("spec", "template")
-_TEMPLATE_PATHS = {
-    "Pod": (),
-    "CronJob": ("spec", "jobTemplate", *_TEMPLATE),
-    **dict.fromkeys(("Deployment", "StatefulSet", "DaemonSet", "ReplicaSet", "Job"), _TEMPLATE),
-}
+from extender.sources.files import TEMPLATE_PATHS, object_name
 
 
 class Finding(Struct):
@@ -28,8 +21,8 @@ class Finding(Struct):
 def pod_templates(trees: Iterable[dict[str, Any]]) -> Iterator[tuple[dict[str, Any], tuple[str, ...]]]:
     """The objects that are or make pods, each with the path to its pod."""
     for tree in trees:
-        if tree["kind"] in _TEMPLATE_PATHS:
-            yield tree, _TEMPLATE_PATHS[tree["kind"]]
+        if tree["kind"] in TEMPLATE_PATHS:
+            yield tree, TEMPLATE_PATHS[tree["kind"]]
 
 
 def check_objects(trees: Iterable[dict[str, Any]], file: str) -> tuple[int, list[Finding]]:

@@ -40,9 +40,11 @@ class Api:
             else:
                 config.load_incluster_config(settings)
         except config.ConfigException as error:
-            raise InputError(f"{paths}: {error}" if found else f"{_NO_SOURCE} ({error})") from None
+            # From its first brace on, the message quotes an entry of the file, credentials included.
+            cause = str(error).partition("/{")[0]
+            raise InputError(f"{paths}: {cause}" if found else f"{_NO_SOURCE} ({cause})") from None
         except Exception as error:
-            # A parser's own message would quote the file, credentials included.
+            # So would a parser's own message.
             raise InputError(f"{paths}: not a usable kubeconfig ({type(error).__name__})") from None
         settings.retries = False  # Only our callers know what is safe to send twice.
         settings.connection_pool_maxsize = 128

@@ -18,6 +18,12 @@ MAX_YAML_BYTES = 64 * 2**20
 MAX_YAML_DEPTH = 100
 MAX_ALIASED_VALUES = 1_000_000
 _MAX_NUMBER_LENGTH = 1000
+_WORKLOADS = ("Deployment", "StatefulSet", "DaemonSet", "ReplicaSet", "Job")
+# Where each kind has its pod.
+TEMPLATE_PATHS = {"Pod": (), "CronJob": ("spec", "jobTemplate", "spec", "template")} | dict.fromkeys(
+    _WORKLOADS, ("spec", "template")
+)
+_OUR_KINDS = {kind.lower(): kind for kind in ("List", "Node", *TEMPLATE_PATHS)}
 
 
 class _Loader(yaml.CSafeLoader):
@@ -90,6 +96,9 @@ def _opened(tree: Any, listed_kind: str, what: str) -> Iterator[dict[str, Any]]:
     kind = tree.get("kind") or listed_kind
     if not kind or not isinstance(kind, str):
         raise InputError(f"{what}: expected a Kubernetes object, found one with no kind")
+    # Other kinds are passed over, so a slip in one of ours would go unnoticed.
+    if (meant := _OUR_KINDS.get(kind.strip(" .").lower(), kind)) != kind:
+        raise InputError(f"{what}: kind is {quoted(kind)}; expected {meant}")
     if not (kind.endswith("List") and "items" in tree):
         yield tree | {"kind": kind}
     elif isinstance(tree["items"], list | None):

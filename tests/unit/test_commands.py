@@ -104,6 +104,7 @@ UNREADABLE = {
     "syntax": (b"kind: Pod\n  x: [", "line 2"),
     "Latin-1": ("kind: Pod # café\n".encode("latin-1"), "not UTF-8 or UTF-16"),
     "a table": (b"NAME STATUS\nnode-1 Ready\n", "expected a Kubernetes object"),
+    "a misspelt kind": (b"kind: Statefulset", "expected StatefulSet"),
     "no kind": (b"metadata: {}", "no kind"),
     "wrong type": (b"{kind: Pod, metadata: {name: p}, spec: {containers: 1}}", "spec.containers"),
     "bad tag": (b"kind: !!int Pod", "YAML type"),
@@ -158,6 +159,25 @@ def test_bad_settings_stop_the_command_with_one_line(arguments, words):
     result = run_extender(*arguments.split())
     assert (result.returncode, result.stderr.count("\n")) == (2, 1)
     assert words in result.stderr
+
+
+def test_a_broken_kubeconfig_is_not_quoted(tmp_path):
+    config = {
+        "current-context": "a",
+        "contexts": [{"name": "a", "context": {"cluster": "a"}}],
+        "clusters": [{"name": "a", "token": "hunter2"}],
+    }
+    (tmp_path / "config").write_text(json.dumps(config))
+    message = run_extender("nodes", "--kubeconfig", tmp_path / "config").stderr
+    assert "Expected key cluster" in message
+    assert "hunter2" not in message
+
+
+def test_an_ascii_terminal_gets_escapes():
+    result = run_extender(
+        "nodes", "--snapshot", "-", input=json.dumps(node("café")), env={"PYTHONIOENCODING": "ascii"}
+    )
+    assert r"caf\xe9" in result.stdout
 
 
 def test_a_port_in_use_is_named():

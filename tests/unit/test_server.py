@@ -27,14 +27,19 @@ def test_the_examples_do_what_their_names_say(demo):
     )
 
 
-def test_chunked_bodies_and_expect_work(demo):
-    body = json.dumps(example("fits")).encode()
+def test_chunked_bodies_byte_order_marks_and_expect_work(demo):
+    body = json.dumps(example("fits")).encode("utf-8-sig")
     assert demo.post("/filter", data=iter([body[:9], body[9:]])).json()["NodeNames"]
     with socket.create_connection(("127.0.0.1", demo.port), timeout=10) as client:
         client.sendall(
             b"POST /filter HTTP/1.1\r\nHost: localhost\r\nExpect: 100-continue\r\nContent-Length: 2\r\n\r\n"
         )
         assert client.recv(100).startswith(b"HTTP/1.1 100")
+
+
+@pytest.mark.parametrize("headers", [{"Origin": "https://evil.example"}, {"Host": "evil.example"}])
+def test_web_pages_cannot_call_the_verbs(demo, headers):
+    assert demo.post("/bind", {}, headers=headers).status_code == 403
 
 
 def test_input_past_a_limit_is_refused_under_a_cap_on_memory_and_time():
