@@ -1,7 +1,5 @@
 """Checks the GPU annotations of our scheduler's pods, and warns of likely slips on any pod."""
 
-from collections.abc import Iterator
-
 from msgspec import field
 
 from extender.admission.review import Decision, Request
@@ -11,9 +9,9 @@ from extender.rules.allocatable import DEFAULT_SCHEDULER
 from extender.rules.claims import CARDS_ANNOTATION
 from extender.rules.offers import MANAGED_TAINT
 from extender.rules.reasons import describe
-from extender.rules.shares import FRACTION, MEMORY, Share, is_share_key, read_share
+from extender.rules.shares import Share, is_share_key, read_share
+from extender.rules.slips import slips
 
-MISSPELLINGS = {"gpu_fraction": FRACTION, "gpu_memory": MEMORY, "nvidia.com/gpu.memory": MEMORY}
 _TOLERATION = {"key": MANAGED_TAINT, "operator": "Exists", "effect": "NoSchedule"}
 _CARDS_FIELD = f"metadata.annotations['{CARDS_ANNOTATION}']"
 
@@ -58,7 +56,7 @@ def admit_pod(request: Request, scheduler_name: str) -> Decision:
             _frozen_edit(pod, decode(request.old_object, Pod, "request.oldObject")) if ours else None
         )
     share, problems = read_share(pod)
-    decision = Decision(warnings=list(_slips(pod)))
+    decision = Decision(warnings=list(slips(pod)))
     if not ours:
         if share or problems:
             decision.warnings.append(
@@ -92,16 +90,6 @@ def _frozen_edit(pod: Pod, old: Pod) -> str | None:
     if edited and old.spec.node_name:
         return f"the GPU annotations of a bound pod cannot change ({edited}); create the pod anew"
     return None
-
-
-def _slips(pod: Pod) -> Iterator[str]:
-    notes = pod.metadata.annotations
-    for wrong, right in MISSPELLINGS.items():
-        if wrong in notes:
-            yield f"the annotation {wrong} does nothing; did you mean {right}?"
-    for key in (FRACTION, MEMORY):
-        if key in pod.metadata.labels and key not in notes:
-            yield f"{key} does nothing as a label; make it an annotation"
 
 
 def _passes_cards(spec: _Spec, share: Share) -> bool:

@@ -1,5 +1,6 @@
 """`extender explain`, `nodes` and `demand`: read the cluster once, and answer."""
 
+import logging
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
@@ -13,7 +14,7 @@ from extender.cli.source import open_source, pool_of
 from extender.errors import InputError, quoted
 from extender.ledger.freshness import Freshness
 from extender.ledger.ledger import Ledger
-from extender.objects import Pod, convert, decode, dig
+from extender.objects import Pod, convert, dig
 from extender.reports.explain import explain
 from extender.reports.manifests import pod_templates
 from extender.reports.nodes import node_reports
@@ -24,6 +25,7 @@ from extender.sources.files import file_name, object_name, read_objects
 from extender.sources.snapshot import load_snapshot
 from extender.sources.watch import Watcher
 
+log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 
@@ -36,7 +38,8 @@ def explain_pod(
     written = _pod_in(file) if file else None
     ledger, live = _load(wanted=(namespace or "default", name) if pod else None, **source)
     if not (subject := written or live):
-        raise InputError(f"there is no pod {quoted(name)} in the namespace {quoted(namespace or 'default')}")
+        missing = f"there is no pod {quoted(name)} in the namespace {quoted(namespace or 'default')}"
+        raise InputError(f"{missing}; expected NAMESPACE/POD, or -f FILE")
     explanation = explain(ledger, claim_of(subject), None, pack=strategy == "pack")
     _show(explanation, output, lambda each: tables.explanation(each, subject, ledger.pooled, show_all))
 
@@ -80,12 +83,16 @@ def _load(
     with Console(stderr=True).status("Reading the cluster") as status:
         if isinstance(origin, str):
             ledger = Ledger(pool)
-            return ledger, load_snapshot(origin, ledger, wanted)
-        ledger = Ledger(pool, Freshness(feed.resource for feed in ACCOUNT_FEEDS))
-        # First, so that a mistyped name does not cost the wait for a large cluster.
-        pod = decode(origin.get_pod(*wanted), Pod, "the pod") if wanted else None
-        for feed in ACCOUNT_FEEDS:
-            Watcher(origin, ledger, feed).relist(
-                lambda what, count: status.update(f"Reading {what}: {count:,}")
-            )
+            pod = load_snapshot(origin, ledger, wanted)
+        else:
+            ledger = Ledger(pool, Freshness(feed.resource for feed in ACCOUNT_FEEDS))
+            pod = origin.get_pod(*wanted) if wanted else None
+            # A mistyped name should not cost the wait for a large cluster.
+            for feed in ACCOUNT_FEEDS if pod or not wanted else ():
+                Watcher(origin, ledger, feed).relist(
+                    lambda what, count: status.update(f"Reading {what}: {count:,}")
+                )
+    offers = [offer for name in ledger.node_names() if (offer := ledger.state(name)[0])]
+    if pool and offers and not any(offer.cards.in_pool for offer in offers):
+        log.warning("--gpu-pool %s matches no node", quoted(gpu_pool))
     return ledger, pod

@@ -1,5 +1,6 @@
 """Reports on a terminal. Text goes out as rich's segments: never read as markup, and quick at 5,000 rows."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
 
 from rich.console import Console
@@ -11,6 +12,8 @@ from extender.objects import Pod
 from extender.reports.explain import Explanation, NodeVerdict, ShareRequest
 from extender.reports.nodes import Account, NodeReport
 from extender.rules.demand import Demand
+from extender.rules.reasons import TEXTS, Reason
+from extender.rules.slips import slips
 from extender.rules.values import MIB, cpu_text
 
 # Pieces of text, each with its style.
@@ -32,7 +35,7 @@ def print_lines(lines: Iterable[Line]) -> None:
 def nodes(reports: list[NodeReport]) -> Iterator[Line]:
     cards = ("CARDS",) if any(node.cards for node in reports) else ()
     rows = [[_text(node.name), *_account_cells(node), _cpu_bar(node), _card_bars(node)] for node in reports]
-    yield from _table(("NODE", *_ACCOUNT_HEADINGS, "# PINNED = SHARED", *cards), rows)
+    yield from _table(("NODE", *_ACCOUNT_HEADINGS, "CPU (# pinned, = shared)", *cards), rows)
     flags = [(node.name, flag) for node in reports for flag in node.flags]
     if flags:
         yield []
@@ -43,19 +46,25 @@ def nodes(reports: list[NodeReport]) -> Iterator[Line]:
 
 def explanation(report: Explanation, pod: Pod, pooled: bool, show_all: bool) -> Iterator[Line]:
     fitting = [node for node in report.nodes if node.fits]
+    over = sum(1 for node in fitting if node.over_allocatable_milli)
     bound = f" (it is bound to {report.bound_to})" if report.bound_to else ""
-    yield _text(f"{report.pod} fits {len(fitting):,} of {len(report.nodes):,} nodes{bound}", "bold")
-    for count in report.summary:
-        yield _text(f"{count.nodes:>7,}  {count.reason}")
-    if over := sum(1 for node in fitting if node.over_allocatable_milli):
+    yield _text(f"{report.pod} fits {len(fitting) - over:,} of {len(report.nodes):,} nodes{bound}", "bold")
+    counts = {count.reason: count.nodes for count in report.summary}
+    counts |= {
+        TEXTS[Reason.FITS]: len(fitting) - over,
+        "too little allocatable CPU (the scheduler's own check)": over,
+    }
+    for reason, nodes in Counter(counts).most_common():
+        if nodes:
+            yield _text(f"{nodes:>7,}  {reason}")
+    if report.gpu.request and not pooled:
         yield _text(
-            f"On {over:,} of those that fit, kube-scheduler itself finds too little allocatable CPU.",
-            "yellow",
+            "Cards were not checked. If the extender has a --gpu-pool, give the same one here.", "yellow"
         )
     if report.nearest_miss:
         yield _text(f"Nearest miss: {report.nearest_miss}")
     yield []
-    yield from _pod_lines(report, pod, pooled)
+    yield from _pod_lines(report, pod)
     yield []
     shown = report.nodes if show_all else _best_and_nearest(report.nodes, len(fitting))
     with_cards = bool(report.gpu.request and pooled)
@@ -66,6 +75,9 @@ def explanation(report: Explanation, pod: Pod, pooled: bool, show_all: bool) -> 
     if len(shown) < len(report.nodes):
         yield _text(f"... and {len(report.nodes) - len(shown):,} more; --all shows them")
     yield []
+    yield _text(
+        "FREE = (PHYSICAL - PINNED) x RATIO - SHARED.  NEED = the pod's pinned x RATIO + its shared.", "dim"
+    )
     yield _text(report.note, "dim")
 
 
@@ -73,23 +85,23 @@ def demand(report: Demand) -> Iterator[Line]:
     yield _text(f"Needed GPUs:   {report.needed_devices} (the sum of the shares)")
     yield _text(f"Packed GPUs:   {report.packed_devices} (when no share is split)")
     yield _text(
-        f"Being added:   {report.scaling_devices} (the largest placeholder has {report.max_scaling_devices})"
+        f"Being added:   {report.scaling_devices} (at most {report.max_scaling_devices} on one new node)"
     )
     yield _text(f"Waiting pods:  {len(report.pods)}")
     yield from (_text(f"  {pod}") for pod in report.pods)
     yield from (_text(f"Skipped {each.pod}: {each.reason}", "yellow") for each in report.skipped)
 
 
-def _pod_lines(report: Explanation, pod: Pod, pooled: bool) -> Iterator[Line]:
+def _pod_lines(report: Explanation, pod: Pod) -> Iterator[Line]:
     cost = report.cost
     yield _text(
         f"CPU: {cpu_text(cost.pinned_milli)} pinned, {cpu_text(cost.shared_milli)} shared; {cost.why}"
     )
     if report.gpu.request:
-        unchecked = "" if pooled else "; cards are not checked without --gpu-pool"
-        yield _text(f"GPU: {_share_text(report.gpu.request)}{unchecked}")
+        yield _text(f"GPU: {_share_text(report.gpu.request)}")
     for problem in report.gpu.problems:
         yield _text(f"GPU: {problem.code}: {problem.message}", "red")
+    yield from (_text(f"GPU: {slip}", "yellow") for slip in slips(pod))
     if not report.bound_to and (message := pod.condition("PodScheduled").message):
         yield _text(f"{pod.spec.scheduler_name} last said: {message}")
 
@@ -155,7 +167,11 @@ def _card_bars(account: Account) -> Line:
             ("." * (_CARD_WIDTH - width), "dim"),
             ("]", ""),
         ]
-    return line
+    return (
+        line + _text(f" of {account.card_memory_bytes // MIB} MiB")
+        if line and account.card_memory_bytes
+        else line
+    )
 
 
 def _table(headings: tuple[str, ...], rows: list[list[Line]]) -> Iterator[Line]:

@@ -8,7 +8,10 @@ from msgspec import Struct
 from extender.errors import quoted
 from extender.objects import Pod, convert, dig, unquoted_values
 from extender.rules.shares import Problem, is_share_key, read_share
+from extender.rules.slips import slips
 from extender.sources.files import TEMPLATE_PATHS, object_name
+
+_SECTIONS = ("annotations", "labels")
 
 
 class Finding(Struct):
@@ -18,6 +21,12 @@ class Finding(Struct):
     message: str
 
 
+class Checked(Struct):
+    checked: int = 0  # pods and templates
+    problems: list[Finding] = []
+    warnings: list[Finding] = []
+
+
 def pod_templates(trees: Iterable[dict[str, Any]]) -> Iterator[tuple[dict[str, Any], tuple[str, ...]]]:
     """The objects that are or make pods, each with the path to its pod."""
     for tree in trees:
@@ -25,18 +34,16 @@ def pod_templates(trees: Iterable[dict[str, Any]]) -> Iterator[tuple[dict[str, A
             yield tree, TEMPLATE_PATHS[tree["kind"]]
 
 
-def check_objects(trees: Iterable[dict[str, Any]], file: str) -> tuple[int, list[Finding]]:
-    """How many pods and templates the file has, and their problems."""
-    checked, findings = 0, []
+def check_objects(trees: Iterable[dict[str, Any]], file: str) -> Checked:
+    result = Checked()
     for tree, template_path in pod_templates(trees):
-        checked += 1
-        name = object_name(tree)
-        problems = [
-            *_misplaced(tree, template_path),
-            *_problems(dig(tree, *template_path), f"{file}: {name}"),
-        ]
-        findings += [Finding(file, name, problem.code, problem.message) for problem in problems]
-    return checked, findings
+        name, template = object_name(tree), dig(tree, *template_path)
+        pod = convert(_as_if_quoted(template), Pod, f"{file}: {name}")
+        problems = [*_misplaced(tree, template_path), *_unquoted(template), *read_share(pod)[1]]
+        result.checked += 1
+        result.problems += [Finding(file, name, problem.code, problem.message) for problem in problems]
+        result.warnings += [Finding(file, name, "warning", message) for message in slips(pod)]
+    return result
 
 
 def _misplaced(tree: dict[str, Any], template_path: tuple[str, ...]) -> Iterator[Problem]:
@@ -50,12 +57,16 @@ def _misplaced(tree: dict[str, Any], template_path: tuple[str, ...]) -> Iterator
                 )
 
 
-def _problems(template: dict[str, Any], what: str) -> Iterator[Problem]:
-    metadata = dict(dig(template, "metadata"))
-    for section in ("annotations", "labels"):
-        if unquoted := unquoted_values(template, section):
-            # Checked as if quoted, so that one run shows all that there is to fix.
-            metadata[section] = metadata[section] | {key: str(value) for key, value in unquoted.items()}
-        for key, value in unquoted.items():
+def _unquoted(template: dict[str, Any]) -> Iterator[Problem]:
+    for section in _SECTIONS:
+        for key, value in unquoted_values(template, section).items():
             yield Problem("unquoted-value", f"{quoted(key)} must be a string; put {quoted(value)} in quotes")
-    yield from read_share(convert(template | {"metadata": metadata} if metadata else template, Pod, what))[1]
+
+
+def _as_if_quoted(template: dict[str, Any]) -> dict[str, Any]:
+    """So that one run shows all that there is to fix."""
+    metadata = dict(dig(template, "metadata"))
+    for section in _SECTIONS:
+        if unquoted := unquoted_values(template, section):
+            metadata[section] = metadata[section] | {key: str(value) for key, value in unquoted.items()}
+    return template | {"metadata": metadata} if metadata else template

@@ -6,11 +6,11 @@ from msgspec import Struct
 from msgspec.structs import astuple
 
 from extender.ledger.ledger import Ledger
-from extender.rules.allocatable import Figures, allowed, obstacle
+from extender.rules.allocatable import DEFAULT_SCHEDULER, Figures, allowed, obstacle
 from extender.rules.cards import used_grains
 from extender.rules.claims import Load
 from extender.rules.columns import free_milli
-from extender.rules.offers import ASSUMED, CPU_MANAGER, Offer
+from extender.rules.offers import ASSUMED, CPU_MANAGER, MANAGED_TAINT, Offer
 from extender.rules.reasons import TEXTS, Reason
 from extender.rules.shares import Problem
 from extender.rules.values import cpu_text
@@ -96,7 +96,10 @@ def _why_not_raised(offer: Offer, load: Load) -> str | None:
     real = Figures(offer.physical_milli, offer.physical_milli)
     if offer.cpu_ratio.value == 1 or offer.allocatable_milli > offer.physical_milli or offer.physical_invalid:
         return None
+    if allowed(real, offer, load, DEFAULT_SCHEDULER) == real:
+        return obstacle(offer, DEFAULT_SCHEDULER) or "the ratio adds nothing to the cores that are not pinned"
     waiting = "no node webhook is running, or it awaits the node's next status write (up to 5 minutes)"
-    if why := obstacle(offer, "a second scheduler"):
-        return why if offer.memory_ratio.invalid else f"under a second scheduler, {why}; otherwise {waiting}"
-    return "all its cores are pinned" if allowed(real, offer, load, "a second scheduler") == real else waiting
+    # We are not told which scheduler the webhook serves.
+    if obstacle(offer, "a second scheduler"):
+        return f"{waiting}; with a second scheduler, it also needs the taint {MANAGED_TAINT}:NoSchedule"
+    return waiting

@@ -11,9 +11,8 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
-from extender.errors import ApiError, ExtenderError, InputError
+from extender.errors import ApiError, ExtenderError
 from extender.ledger.ledger import Ledger
-from extender.objects import Pod, decode
 from extender.rules.cards import pick_cards, used_grains
 from extender.rules.claims import CARDS_ANNOTATION, Claim, claim_of, is_finished
 from extender.rules.fit import judge
@@ -140,15 +139,8 @@ class Binder:
 
     @staticmethod
     def _fetch(api: "Api", namespace: str, name: str, uid: str) -> Claim | None:
-        try:
-            pod = decode(api.get_pod(namespace, name), Pod, "the pod")
-            return claim_of(pod) if pod.metadata.uid == uid and not is_finished(pod) else None
-        except InputError as error:
-            raise ApiError(0, f"cannot read {error}") from None
-        except ApiError as error:
-            if error.status == 404:
-                return None
-            raise
+        pod = api.get_pod(namespace, name)
+        return claim_of(pod) if pod and pod.metadata.uid == uid and not is_finished(pod) else None
 
 
 def _version(claim: Claim) -> str:

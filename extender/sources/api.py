@@ -10,7 +10,7 @@ import urllib3
 from kubernetes import client, config
 
 from extender.errors import ApiError, InputError
-from extender.objects import Fields, decode
+from extender.objects import Fields, Pod, decode
 
 TIMEOUT_SECONDS = 10
 _NO_SOURCE = "no cluster found; give --kubeconfig FILE, --snapshot FILE or --demo"
@@ -62,8 +62,14 @@ class Api:
                 *complete, rest = (rest + chunk).split(b"\n")
                 yield from filter(None, complete)
 
-    def get_pod(self, namespace: str, name: str) -> bytes:
-        return self._read("get pods", "GET", _pod_path(namespace, name))
+    def get_pod(self, namespace: str, name: str) -> Pod | None:
+        try:
+            with _translated("get pods"):
+                return decode(self._read("get pods", "GET", _pod_path(namespace, name)), Pod, "the pod")
+        except ApiError as error:
+            if error.status == 404:
+                return None
+            raise
 
     def create_binding(self, namespace: str, name: str, binding: dict[str, Any]) -> None:
         self._read("create pods/binding", "POST", _pod_path(namespace, name) + "/binding", body=binding)

@@ -91,6 +91,38 @@ def test_workloads_are_validated_and_explained(kind):
     assert "4  invalid GPU annotations" in invoke("explain", "--demo", "-f", "-", input=manifest).stdout
 
 
+@pytest.mark.parametrize("key", ["gpu-fration", "GPU_Fraction", "kai.scheduler/gpu-fraction"])
+def test_a_likely_slip_is_a_warning(key):
+    manifest = json.dumps(pod(notes={key: "0.5", "gpu-type": "a100"}))
+    for result in (
+        invoke("validate", "-", input=manifest),
+        invoke("explain", "--demo", "-f", "-", input=manifest),
+    ):
+        assert (result.exit_code, result.stdout.count("did you mean"), "gpu-fraction?" in result.stdout) == (
+            0,
+            1,
+            True,
+        )
+
+
+def test_explain_does_not_count_a_node_that_the_scheduler_itself_refuses():
+    lines = invoke(
+        "explain", "--snapshot", "-", "pod", input=json.dumps(listing(node(), pod(cpu=17)))
+    ).stdout.splitlines()
+    assert lines[:2] == [
+        "default/pod fits 0 of 1 nodes",
+        "      1  too little allocatable CPU (the scheduler's own check)",
+    ]
+
+
+def test_a_snapshot_without_pods_and_a_pool_without_nodes_are_pointed_out():
+    warnings = run_extender(
+        "nodes", "--snapshot", "-", "--gpu-pool", "pool=typo", input=json.dumps(node())
+    ).stderr
+    assert "has no Pods" in warnings
+    assert "matches no node" in warnings
+
+
 def test_exit_codes_of_validate():
     good = ROOT / "config/examples/gpu-share.yaml"
     assert invoke("validate", good).exit_code == 0

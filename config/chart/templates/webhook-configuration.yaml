@@ -95,7 +95,7 @@ webhooks:
           object.spec.schedulerName == '{{ .Values.schedulerName }}' || oldObject == null && (
             has(object.metadata.labels) && ['gpu-fraction', 'gpu-memory'].exists(key, key in object.metadata.labels) ||
             has(object.metadata.annotations) && object.metadata.annotations.exists(key,
-              key.matches('^(gpu[-_](fraction|memory)|nvidia[.]com/(container[.]|gpu[.]memory$))')))
+              key.matches('^((?i)gpu|kai[.]scheduler/gpu-fraction$|nvidia[.]com/(container[.]|gpu[.]memory$))')))
       - name: new-or-annotations-edited
         expression: >-
           oldObject == null ||
