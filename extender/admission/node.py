@@ -5,10 +5,10 @@ from extender.errors import InputError
 from extender.ledger.ledger import Ledger
 from extender.objects import Node, decode
 from extender.rules.allocatable import Figures, allowed, obstacle, published
-from extender.rules.offers import DRAINING, ORIGINAL_ALLOCATABLE, ORIGINAL_CAPACITY
+from extender.rules.offers import ORIGINAL_ALLOCATABLE, ORIGINAL_CAPACITY, RAISED
 from extender.rules.values import cpu_text, milli, resource_milli
 
-_OUR_ANNOTATIONS = (ORIGINAL_ALLOCATABLE, ORIGINAL_CAPACITY, DRAINING)
+_OUR_ANNOTATIONS = (ORIGINAL_ALLOCATABLE, ORIGINAL_CAPACITY, RAISED)
 
 
 def admit_node(request: Request, ledger: Ledger, scheduler_name: str) -> Decision:
@@ -29,13 +29,13 @@ def admit_node(request: Request, ledger: Ledger, scheduler_name: str) -> Decisio
             load = ledger.state(node.metadata.name)[1]
             target = allowed(real, offer, load, scheduler_name)
             figures = published(target, before, load) if _was_raised(old or node) else target
-            _write(decision, node, real, figures, draining=figures != target)
+            _write(decision, node, real, figures)
         elif old and _was_raised(old):
             kept = Figures(
                 max(before.allocatable_milli, real.allocatable_milli),
                 max(before.capacity_milli, real.capacity_milli),
             )
-            _write(decision, node, real, kept, draining=DRAINING in old.metadata.annotations)
+            _write(decision, node, real, kept)
         return decision
     except InputError as error:
         return Decision(warnings=[f"the node's CPU is left as it is: {error}"])
@@ -62,7 +62,7 @@ def _real_figures(node: Node, old: Node | None) -> Figures:
             return figure
         recorded = milli(notes[key])
         if recorded is None or recorded < 0:
-            raise InputError(f"{key} is malformed; correct or remove it")
+            raise InputError(f"{key} is malformed; correct it, or wait for the kubelet's next write")
         # A raised figure is never below the real one. This one may have come in while we were down.
         return min(recorded, figure)
 
@@ -72,14 +72,15 @@ def _real_figures(node: Node, old: Node | None) -> Figures:
     )
 
 
-def _write(decision: Decision, node: Node, real: Figures, figures: Figures, draining: bool) -> None:
+def _write(decision: Decision, node: Node, real: Figures, figures: Figures) -> None:
     incoming, notes = _figures(node), node.metadata.annotations
     if figures.allocatable_milli != incoming.allocatable_milli:
         decision.put("/status/allocatable/cpu", cpu_text(figures.allocatable_milli))
     if figures.capacity_milli != incoming.capacity_milli and "cpu" in node.status.capacity:
         decision.put("/status/capacity/cpu", cpu_text(figures.capacity_milli))
-    wanted = {DRAINING: "true"} if draining else {}
+    wanted = {}
     if figures != real:
+        wanted[RAISED] = "true"
         wanted[ORIGINAL_ALLOCATABLE] = cpu_text(real.allocatable_milli)
         wanted[ORIGINAL_CAPACITY] = cpu_text(real.capacity_milli)
     if wanted and not notes:

@@ -68,6 +68,11 @@ class Worker(ThreadWorker):  # type: ignore[misc]
         conn.sock.sendall(b"".join(["\r\n".join(head).encode(), *body]))
         return True
 
+    def _keepalive_after(self, conn: Any, keepalive: bool) -> Any:
+        """Draining takes system calls, which a body that was read to its end does not need."""
+        drained = getattr(conn.parser.mesg.body.reader, "length", None) == 0
+        return keepalive if drained else super()._keepalive_after(conn, keepalive)
+
     def handle_exit(self, signal: int, frame: Any) -> None:
         super().handle_exit(signal, frame)
         self.method_queue.defer(log.info, "stopping once the requests in flight are answered")

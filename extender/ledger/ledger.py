@@ -171,8 +171,7 @@ class Ledger:
             if claim and claim.uid in account.pods:
                 load = load.minus([account.pods[claim.uid]])
             if claim and name in self._nominees:
-                others = (other for other in self._nominees[name].values() if other.uid != claim.uid)
-                load = load.plus(other for other in others if other.priority >= claim.priority)
+                load = load.plus(other for other in self._nominees[name].values() if other.goes_before(claim))
             return account.offer, load
 
     def states(

@@ -56,6 +56,12 @@ class Claim(Struct, frozen=True, gc=False):
     def nominated_node(self) -> str:
         return self.unbound.nominated_node if self.unbound else ""
 
+    def goes_before(self, other: "Claim") -> bool:
+        """Whether room on this pod's nominated node is held against the other pod."""
+        if self.priority == other.priority and self.nominated_node == other.nominated_node:
+            return self.uid < other.uid  # or, with room for only one, each would block the other
+        return self.priority >= other.priority and self.uid != other.uid
+
 
 def uid_of(metadata: Metadata) -> str:
     """Hand-written pods have no UID."""

@@ -15,8 +15,8 @@ CPU_MANAGER = KATALYST + "overcommit_cpu_manager"
 MEMORY_MANAGER = KATALYST + "overcommit_memory_manager"
 ORIGINAL_ALLOCATABLE = KATALYST + "original_allocatable_cpu"
 ORIGINAL_CAPACITY = KATALYST + "original_capacity_cpu"
-# Our webhook sets this while only running pods keep allocatable above what the ratio allows.
-DRAINING = "fit-extender/draining"
+# Our webhook sets this while allocatable is above the real figure, which outlasts a lowered or removed ratio.
+RAISED = "fit-extender/raised"
 MANAGED_TAINT = "fit-extender/managed"
 ASSUMED = "assumed"
 _REALTIME = {key: key.replace(KATALYST, KATALYST + "realtime_") for key in (CPU_RATIO, MEMORY_RATIO)}
@@ -43,7 +43,7 @@ class Offer(Struct, frozen=True, gc=False):
     memory_ratio: Ratio
     cpu_policy: Policy
     memory_policy: Policy
-    draining: bool
+    raised: bool
     tainted: bool
     cards: Cards
     malformed: tuple[str, ...]
@@ -51,7 +51,7 @@ class Offer(Struct, frozen=True, gc=False):
     @property
     def guarded(self) -> bool:
         """Whether the scheduler's own check against allocatable could oversell the node."""
-        return self.draining or (self.cpu_policy.static and self.cpu_ratio.value > 1)
+        return self.raised or (self.cpu_policy.static and self.cpu_ratio.value > 1)
 
     @property
     def cpu_refusal(self) -> Reason:
@@ -82,7 +82,7 @@ def offer_of(node: Node, reported: dict[str, str], pool: Selector | None) -> Off
         # Taking cores for pinned when they are not cannot oversubscribe them.
         cpu_policy=settings.policy(CPU_MANAGER) or Policy(static=True),
         memory_policy=settings.policy(MEMORY_MANAGER) or Policy(static=False),
-        draining=DRAINING in notes,
+        raised=RAISED in notes,
         tainted=any(each.key == MANAGED_TAINT and each.effect == "NoSchedule" for each in node.spec.taints),
         cards=cards_of(node, pool),
         malformed=settings.malformed,

@@ -1,16 +1,19 @@
 """Which pods, beyond those that kube-scheduler picked, must leave a node for a pod to fit."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 
 import msgspec
 
 from extender.objects import Budget
+from extender.rules.cards import Cards, used_grains
 from extender.rules.claims import Claim, Load
 from extender.rules.columns import Columns
 from extender.rules.fit import judge
 from extender.rules.offers import Offer
 from extender.rules.selectors import matches
+from extender.rules.shares import Share
 
 
 class Budgets:
@@ -88,17 +91,28 @@ def extra_victims(
         return None
     protected = budgets.violators(picked + candidates)
 
-    def victims_clearing(card: int | None) -> list[Claim]:
-        """Pods get their places back in this order; one card's pods are the last of their priority."""
-        order = candidates[::-1]
-        order.sort(
-            key=lambda pod: (pod.terminating, pod.uid not in protected, -pod.priority, card in pod.cards)
-        )
-        return _reprieve(order, emptied, passes)[1]
-
-    cards = sorted({card for pod in candidates for card in pod.cards}) if pooled and claim.share else []
-    best = min(map(victims_clearing, [None, *cards]), key=harm)
+    # Pods get their places back in this order, so the last are the likeliest victims.
+    order = candidates[::-1]
+    order.sort(key=lambda pod: (pod.terminating, pod.uid not in protected, -pod.priority))
+    orders = [order]
+    if pooled and (share := claim.share):
+        clearings = sorted(_clearings(offer.cards, share, load, order), key=harm)
+        on_best_cards = {pod.uid for victims in clearings[: share.devices] for pod in victims}
+        orders.append(sorted(order, key=lambda pod: pod.uid in on_best_cards))
+    best = min((_reprieve(each, emptied, passes)[1] for each in orders), key=harm)
     return best, violations(best)
+
+
+def _clearings(cards: Cards, share: Share, load: Load, order: list[Claim]) -> Iterator[list[Claim]]:
+    """For each card that can be given room for the share, the pods that must leave it."""
+
+    def has_room(card: int, trial: Load) -> bool:
+        return used_grains(cards, trial.sharers)[card] + cards.grains_of(share) <= cards.grains
+
+    for card in range(cards.count):
+        pods = [pod for pod in order if card in pod.cards]
+        if has_room(card, emptied := load.minus(pods)):
+            yield _reprieve(pods, emptied, partial(has_room, card))[1]
 
 
 def _reprieve(pods: Sequence[Claim], load: Load, passes: Callable[[Load], bool]) -> tuple[Load, list[Claim]]:

@@ -44,8 +44,7 @@ class Binder:
     def bind(self, namespace: str, name: str, uid: str, node: str) -> Claim:
         self._ledger.freshness.require()
         with self._turn(uid):
-            if self._api and uid in self.in_doubt:
-                self._settle(self._api, self.in_doubt[uid])
+            self._settle_if_in_doubt(uid)
             claim = self._ledger.claim(uid)
             if not claim or (claim.namespace, claim.name) != (namespace, name):
                 claim = self._fetch(self._api, namespace, name, uid) if self._api else None
@@ -61,10 +60,20 @@ class Binder:
             raise RefusedError("the pod keeps changing")
 
     def settle_doubts(self) -> None:
+        """One that cannot be settled yet does not hold up the others."""
+        failure = None
         for uid in list(self.in_doubt):
-            with self._turn(uid):
-                if self._api and uid in self.in_doubt:
-                    self._settle(self._api, self.in_doubt[uid])
+            try:
+                with self._turn(uid):
+                    self._settle_if_in_doubt(uid)
+            except ApiError as error:
+                failure = error
+        if failure:
+            raise failure
+
+    def _settle_if_in_doubt(self, uid: str) -> None:
+        if self._api and uid in self.in_doubt:
+            self._settle(self._api, self.in_doubt[uid])
 
     @contextmanager
     def _turn(self, uid: str) -> Iterator[None]:

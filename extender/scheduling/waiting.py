@@ -96,15 +96,20 @@ class Waiting:
         # Changes are looked at again while the watch has yet to bring a refused pod.
         late = self._forget_settled(entries)
         ready = sorted(self._fitting(entries, changed), key=lambda claim: -claim.priority)
-        touched = 0
-        try:
-            for claim in ready[:TOUCHES_PER_ROUND]:
+        unfinished, failure = late or len(ready) > TOUCHES_PER_ROUND, None
+        for claim in ready[:TOUCHES_PER_ROUND]:
+            try:
                 self._touch(claim, entries[claim.uid], touch_pod)
-                touched += 1
-        finally:
-            if late or touched < len(ready):
-                with self._lock:
-                    self._checked = min(self._checked, since)
+            except ApiError as error:
+                failure = error
+                # A 500 may concern only this pod's namespace; these two concern all.
+                if error.status in (0, 429):
+                    break
+        if unfinished or failure:
+            with self._lock:
+                self._checked = min(self._checked, since)
+        if failure:
+            raise failure
 
     def _adopt(self) -> None:
         """Takes over the pods that an earlier process refused."""
@@ -146,8 +151,10 @@ class Waiting:
         try:
             touch_pod(claim)
         except ApiError as error:
-            if error.status not in (404, 409, 422):  # gone, or replaced by a pod of the same name
+            if not 400 <= error.status < 500 or error.status in (401, 429):
                 raise
+            if error.status not in (404, 409, 422):  # gone, or replaced by a pod of the same name
+                log.warning("%s must wait for the scheduler's own retry: %s", claim.full_name, error)
         with self._lock:
             # A refusal that came meanwhile stands. The entry stays, so that the pod is not logged again.
             if self._entries.get(claim.uid) is entry:

@@ -121,11 +121,10 @@ def _pod_path(namespace: str, name: str) -> str:
 def _translated(action: str) -> Iterator[None]:
     try:
         yield
-    except (
-        urllib3.exceptions.HTTPError,
-        client.ApiException,
-        config.ConfigException,
-        InputError,
-        OSError,
-    ) as error:
-        raise ApiError(0, f"cannot {action}: {' '.join(str(error).split())}") from None
+    except ApiError:
+        raise
+    except Exception as error:
+        # Credential plugins raise what they like, and their messages may hold secrets.
+        known = urllib3.exceptions.HTTPError | client.ApiException | InputError | OSError
+        cause = " ".join(str(error).split()) if isinstance(error, known) else type(error).__name__
+        raise ApiError(0, f"cannot {action}: {cause}") from None

@@ -156,4 +156,4 @@ def _check_limits(data: bytes, what: str) -> None:
 
 
 def _looks_numeric(text: str) -> bool:
-    return text.startswith(("0x", "0b")) or not text.strip("0123456789:_.+-")
+    return text.lstrip("+-").startswith(("0x", "0b")) or not text.strip("0123456789:_.+-")

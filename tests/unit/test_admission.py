@@ -113,10 +113,17 @@ def test_a_removed_ratio_takes_effect_as_pods_leave():
     del host["metadata"]["annotations"][RATIO]
     for leaving in range(3):
         host = webhook.write_status(host, "16")
-        figures.append((cpu(host), "fit-extender/draining" in host["metadata"]["annotations"]))
+        figures.append((cpu(host), "fit-extender/raised" in host["metadata"]["annotations"]))
         webhook.ledger.drop_pod(f"default/p{leaving}")
     assert figures == [("24", True), ("20", True), ("16", False)]
     assert host == node()
+
+
+def test_pinned_cores_stay_safe_between_a_ratios_removal_and_the_next_status_write(serve):
+    host = Webhook().admit(fresh(policy=None))
+    del host["metadata"]["annotations"][RATIO]
+    served = serve(host, pod("running", 16, pinned=True, on="node"))
+    assert (cpu(host), served.ask("/filter", pod(cpu=4, pinned=True))["NodeNames"]) == ("32", [])
 
 
 def test_requests_hold_the_figure_but_never_raise_it():
@@ -153,6 +160,7 @@ def test_an_unreadable_node_is_let_through():
 def test_the_stored_format_of_originals():
     notes = Webhook().admit(fresh(cores="15500m"))["metadata"]["annotations"]
     assert notes[ORIGINAL] == notes[KATALYST + "original_capacity_cpu"] == "15500m"
+    assert notes["fit-extender/raised"] == "true"
 
 
 @pytest.fixture

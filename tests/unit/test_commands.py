@@ -146,6 +146,7 @@ UNREADABLE = {
     "deep in brackets": (b"[" * 1_000_000, "nest"),
     "deep JSON": (b'{"items": [' + b"[" * 100_000 + b"]" * 100_000 + b"]}", "nest"),
     "a million digits": (b"kind: Pod\nx: " + b"9" * 10**6, "longer than 1,000 digits"),
+    "signed hex": (b"kind: Pod\nx: +0x" + b"F" * 5000, "longer than 1,000 digits"),
     "base 60": (b"kind: Pod\nx: 1" + b":59" * 10**6, "longer than 1,000 digits"),
 }
 

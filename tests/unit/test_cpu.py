@@ -72,8 +72,8 @@ VERDICTS = {
     "an annotation beats a label": (node(ratio=3, labels={RATIO: "2"}), pod(cpu=5), "fits"),
     "a lower realtime ratio": (node(ratio=3, notes={REALTIME: "2"}), pod(cpu=5), SHORT),
     "a malformed realtime ratio": (node(ratio=2, notes={REALTIME: "x"}), pod(cpu=5), "fits"),
-    "a draining node takes nothing new": (
-        node(cores=24, notes={ORIGINAL: "16", "fit-extender/draining": "true"}),
+    "a node that we raised is guarded after its ratio goes": (
+        node(cores=24, notes={ORIGINAL: "16", "fit-extender/raised": "true"}),
         pod(cpu=1),
         SHORT,
     ),

@@ -98,6 +98,17 @@ def test_a_share_clears_the_card_with_the_fewest_pods(serve):
     assert sorted(victims) == ["a", "b"]
 
 
+def test_a_share_of_several_devices_clears_the_cheapest_cards(serve):
+    single = [share(f"s{card}", "0.2", cards=str(card), on="gpu") for card in range(4)]
+    crowded = [
+        share(f"c{card}{n}", "0.3", cards=str(card), on="gpu") for card in range(4, 8) for n in range(3)
+    ]
+    victims, _ = preempt(
+        serve(gpu_node(cards=8), *single, *crowded), share(size="0.9", devices=4, priority=1), [], "gpu"
+    )
+    assert sorted(victims) == ["s0", "s1", "s2", "s3"]
+
+
 def test_no_more_die_while_we_have_yet_to_see_the_first_victims_go(serve):
     served = serve(node(ratio=2), node("other", ratio=2), running("a", 32), pod("b", 32, on="other"))
     assert preempt(served, PINNED_4, ["a"]) == (["a"], 0)

@@ -96,6 +96,13 @@ def test_room_is_held_for_a_nominated_pod_against_equal_and_lower_priority(serve
     assert served.bind("nominee", "node") == ""
 
 
+def test_two_nominees_with_room_for_one_do_not_block_each_other(serve):
+    served = serve(
+        node(ratio=2), *(pod(name, 12, pinned=True, status={"nominatedNodeName": "node"}) for name in "ab")
+    )
+    assert [served.bind(name, "node") == "" for name in "ba"] == [False, True]
+
+
 def test_nothing_is_decided_while_unsynced_or_stale(serve):
     served, now, body = serve(node(), pod()), [0], {"Pod": pod(), "NodeNames": ["node"]}
     freshness = served.ledger.freshness = Freshness(["pods"], 30, lambda: now[0])

@@ -51,12 +51,14 @@ def test_touches_are_bounded_and_go_by_priority(serve):
     assert touched(served) == []
 
 
-def test_a_failed_touch_is_tried_again(serve):
+def test_a_failed_touch_is_tried_again_and_does_not_hold_up_the_others(serve):
     def fail(claim):
-        raise ApiError(500, "down")
+        if claim.name == "asking":
+            raise ApiError(500, "a webhook is down")
 
-    served = serve(*FULL, ASKING)
+    served = serve(*FULL, ASKING, pod("behind", 4))
     served.verdicts(ASKING)
+    served.verdicts(pod("behind", 4))
     served.ledger.drop_pod("default/filler")
     with pytest.raises(ApiError):
         served.scheduling.waiting.touch_those_that_fit(fail)

@@ -11,6 +11,7 @@ spec:
       app.kubernetes.io/instance: {{ .Release.Name | quote }}
   podMetricsEndpoints:
     - port: extender
+    {{- if .Values.webhook.enabled }}
     - port: webhook
       scheme: https
       # Its certificate names the Service, and Prometheus calls each pod.
@@ -18,6 +19,7 @@ spec:
         serverName: {{ include "fit.name" (list . "webhook") }}.{{ .Release.Namespace }}.svc
         ca:
           secret: {name: {{ include "fit.name" (list . "webhook") }}, key: ca.crt}
+    {{- end }}
 {{- end }}
 {{- if .Values.monitoring.alerts }}
 ---
