@@ -31,6 +31,7 @@ class Worker(ThreadWorker):  # type: ignore[misc]
     def handle(self, conn: Any) -> Any:
         poller = select.poll()
         poller.register(conn.sock, select.POLLIN)
+        conn.data_ready = conn.data_ready or bool(poller.poll(_LINGER_MS))  # cheaper than gunicorn's own wait
         try:
             while True:
                 self._deadlines[conn] = time.monotonic() + REQUEST_SECONDS

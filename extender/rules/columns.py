@@ -1,12 +1,13 @@
 """Nodes as NumPy columns, so that one pod is judged against thousands of them at once."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from extender.rules.cards import PARTS, used_grains
+from extender.rules.cards import PARTS, Cards, used_grains
 from extender.rules.claims import Load
 from extender.rules.offers import Offer
 from extender.rules.reasons import Reason
@@ -89,10 +90,15 @@ class Columns:
         # One column more than there are cards: the one past a node's last card always reads 0.
         if (missing := cards.count + 1 - self.room.shape[2]) > 0:
             self.room = np.pad(self.room, ((0, 0), (0, 0), (0, missing)))
-        used = sorted(used_grains(cards, load.sharers))
-        left = [max(cards.grains - grains, 0) for grains in used] + [0]
-        self.room[row, :, : len(left)] = [
-            [grains // (cards.memory_bytes or 1) for grains in left],
-            [grains // PARTS for grains in left],
-        ]
+        used = tuple(sorted(used_grains(cards, load.sharers)))
+        self.room[row, :, : cards.count + 1] = _room(cards, used)
         return used.count(0)
+
+
+@lru_cache(maxsize=256)
+def _room(cards: Cards, used: tuple[int, ...]) -> NDArray[np.int64]:
+    left = [max(cards.grains - grains, 0) for grains in used] + [0]
+    grains_in_a_part, grains_in_a_byte = cards.memory_bytes or 1, PARTS
+    return np.array(
+        [[grains // unit for grains in left] for unit in (grains_in_a_part, grains_in_a_byte)], np.int64
+    )

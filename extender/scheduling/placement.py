@@ -32,7 +32,8 @@ class Placement:
         if not 0 < limit < count or (self._ledger.pooled and claim.share):
             limit = count
         start = self._window_start % count if limit < count else 0
-        for size in (min(limit + max(limit // 2, 100), count), count):
+        # Most calls need only a few more nodes than they return.
+        for size in (min(limit + limit // 4 + 100, count), min(4 * limit + 100, count), count):
             window = names[start : start + size] + names[: max(start + size - count, 0)]
             # NumPy lets other threads run at every step. Held up by the lock, the watches cannot slow us.
             with self._ledger.lock:

@@ -1,8 +1,10 @@
 """The one adapter to the kubernetes client. Replies are bytes, and every failure is an ApiError."""
 
 import os
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from typing import Any
 from urllib.parse import quote, urlencode
 
@@ -105,12 +107,18 @@ class Api:
             "Accept": "application/json",
             "Content-Type": "application/merge-patch+json" if method == "PATCH" else "application/json",
             "User-Agent": "fit-extender",
+            **_credentials(api, int(time.monotonic())),
         }
-        for credential in api.configuration.auth_settings().values():
-            # Token files often end in a newline.
-            headers[credential["key"]] = " ".join((credential["value"] or "").split())
         url = api.configuration.host + path
         return api.call_api(method, url, headers, body, _request_timeout=(TIMEOUT_SECONDS, timeout)).response
+
+
+@lru_cache(maxsize=1)
+def _credentials(api: Any, second: int) -> dict[str, str]:
+    """Asked for once a second at most: the client's refresh takes a fifth as long as a request."""
+    settings = api.configuration.auth_settings().values()
+    # Token files often end in a newline.
+    return {each["key"]: " ".join((each["value"] or "").split()) for each in settings}
 
 
 def _pod_path(namespace: str, name: str) -> str:
