@@ -24,9 +24,9 @@ PARTS = ("throughput", "calls", "evenness", "commands", "scale")
     help="Another extender. The command may use {listen}, {server}, {token} and {kubeconfig}.",
 )
 @click.option("--nodes", default=5000, show_default=True)
-@click.option("--pods", default=1500, show_default=True, help="Pods to schedule in each run.")
+@click.option("--pods", default=1200, show_default=True, help="Pods to schedule in each run.")
 @click.option("--running", default=150_000, show_default=True, help="Running pods, for `scale`.")
-@click.option("--rounds", default=3, show_default=True)
+@click.option("--rounds", default=4, show_default=True)
 @click.option("--seed", default=1, show_default=True)
 @click.option("--plot", metavar="FILE", help="Draw the pods/s figures there.")
 def main(parts, others, nodes, pods, running, rounds, seed, plot):

@@ -2,7 +2,7 @@
 
 import re
 import time
-from collections import Counter
+from collections import Counter, deque
 from contextlib import contextmanager
 from statistics import median
 
@@ -55,10 +55,12 @@ def _pods_per_second(scheduled, pods):
 
 def measure(workload, others, pods, rounds):
     rates = {name: [] for name in (NONE, *others, OURS)}
+    order = deque(rates)
     for _ in range(rounds):
-        for name, runs in rates.items():
+        order.rotate()  # A run is slowed by what the ones before it left in etcd.
+        for name in order:
             with _scheduling(workload, name, others, pods) as scheduled:
-                runs.append(_pods_per_second(scheduled, pods))
+                rates[name].append(_pods_per_second(scheduled, pods))
     print(f"\npods/s, {len(workload.names):,} nodes, {pods:,} pods, median of {rounds} runs in turn")
     for name, runs in rates.items():
         ratio = median(rates[OURS]) / median(runs)
