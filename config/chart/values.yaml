@@ -29,7 +29,7 @@ scheduler:
 extender:
   # Enough for 5,000 nodes and 150,000 pods. No CPU limit: throttling would hold up every pod.
   resources:
-    requests: {cpu: 250m, memory: 320Mi}
+    requests: {cpu: 300m, memory: 320Mi}
     limits: {memory: 1Gi}
 
 webhook:
