@@ -92,7 +92,7 @@ def _load(
                 Watcher(origin, ledger, feed).relist(
                     lambda what, count: status.update(f"Reading {what}: {count:,}")
                 )
-    offers = [offer for name in ledger.node_names() if (offer := ledger.state(name)[0])]
-    if pool and offers and not any(offer.cards.in_pool for offer in offers):
+    offers = [offer for name in ledger.node_names() if (offer := ledger.state(name)[0])] if pool else []
+    if offers and not any(offer.cards.in_pool for offer in offers):
         log.warning("--gpu-pool %s matches no node", quoted(gpu_pool))
     return ledger, pod

@@ -13,7 +13,6 @@ from extender.rules.reasons import LAST_RESOLVABLE, reason_text
 from extender.rules.values import whole_number
 from extender.scheduling.bind import RefusedError
 from extender.scheduling.placement import Filtered
-from extender.scheduling.preempt import Victims
 from extender.scheduling.service import Scheduling
 
 log = logging.getLogger(__name__)
@@ -104,7 +103,7 @@ class Verbs:
     def preempt(self, data: bytes, query: dict[str, str]) -> bytes:
         body = wire.Body(data)
         claim = claim_of(wire.read_pod(body.pod()))
-        candidates = {node: Victims(*given) for node, given in wire.read_victims(body).items()}
+        candidates = wire.read_victims(body)
         nodes = {
             node: {
                 "Pods": [{"UID": uid} for uid in victims.priorities],

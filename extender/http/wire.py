@@ -1,13 +1,14 @@
 """Reads the request bodies of k8s.io/kube-scheduler/extender/v1, and the pods that people send."""
 
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from msgspec import Raw
 
 from extender.errors import InputError, TooLargeError, quoted
 from extender.objects import Fields, Node, Pod, decode, parse
-from extender.rules.claims import Claim, claim_of
+from extender.rules.claims import LOWEST_PRIORITY, Claim, claim_of
+from extender.scheduling.preempt import Victims
 
 T = TypeVar("T")
 
@@ -100,8 +101,8 @@ def read_candidates(body: Body) -> Candidates | None:
     return Candidates(list(nodes), nodes, raw_nodes)
 
 
-def read_victims(body: Body) -> dict[str, tuple[dict[str, int | None], int]]:
-    """For each node: victims' UIDs, with priorities if whole pods were sent, and budget violations."""
+def read_victims(body: Body) -> dict[str, Victims]:
+    """A victim that is sent as only a UID ranks last, until the ledger tells its priority."""
     whole = body.get("NodeNameToVictims", dict[str, Raw], {})
     by_uid = body.get("NodeNameToMetaVictims", dict[str, Raw], {})
     _check_count(len(whole) + len(by_uid))
@@ -109,14 +110,14 @@ def read_victims(body: Body) -> dict[str, tuple[dict[str, int | None], int]]:
     for node, raw in (by_uid | whole).items():
         what = f"the victims on {quoted(node)}"
         victims = Body(b"{}" if raw == NULL else raw, what)
-        priorities: dict[str, Any] = {}
+        priorities = {}
         for item in victims.get("Pods", list[Raw], []):
             if node in whole:
                 claim = claim_of(read_pod(item, what))
                 priorities[claim.uid] = claim.priority
             else:
-                priorities[Body(item, what).get("UID", str, "")] = None
-        nodes[node] = priorities, victims.get("NumPDBViolations", int, 0)
+                priorities[Body(item, what).get("UID", str, "")] = LOWEST_PRIORITY
+        nodes[node] = Victims(priorities, victims.get("NumPDBViolations", int, 0))
     return nodes
 
 

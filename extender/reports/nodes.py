@@ -36,7 +36,7 @@ class NodeReport(Account, gc=False):
 
 
 def account_of(offer: Offer, load: Load) -> Account:
-    pinned = load.pinned_milli if offer.cpu_policy.static else 0
+    pinned = offer.pinned_milli(load)
     return Account(
         physical_milli=offer.physical_milli,
         allocatable_milli=offer.allocatable_milli,

@@ -30,7 +30,7 @@ def obstacle(offer: Offer, scheduler_name: str) -> str | None:
 def allowed(real: Figures, offer: Offer, load: Load, scheduler_name: str) -> Figures:
     """What the ratio allows. 16 cores at ratio 2 with 4 pinned: (16 - 4) * 2 + 4 = 28."""
     ratio = 1.0 if obstacle(offer, scheduler_name) else offer.cpu_ratio.value
-    pinned = load.pinned_milli if offer.cpu_policy.static and offer.cpu_policy.source != ASSUMED else 0
+    pinned = 0 if offer.cpu_policy.source == ASSUMED else offer.pinned_milli(load)
 
     def raised(physical: int) -> int:
         return min(max(int((physical - pinned) * ratio) + pinned, physical), INT64_MAX)

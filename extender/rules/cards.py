@@ -37,6 +37,10 @@ class Cards(Struct, frozen=True, gc=False):
         # Someone else may have bound it here although the card's size is unknown: it may fill the card.
         return share.memory_bytes * PARTS if self.memory_bytes else self.grains
 
+    def most_used_for(self, share: Share) -> int:
+        """The most grains that a card may have in use and still take the share."""
+        return self.grains - self.grains_of(share)
+
 
 _OUTSIDE_POOL = Cards()
 
@@ -94,6 +98,6 @@ def used_grains(cards: Cards, sharers: Iterable[Claim]) -> list[int]:
 
 def pick_cards(cards: Cards, used: list[int], share: Share) -> tuple[int, ...]:
     """The fullest cards that fit; past those, the emptiest."""
-    most = cards.grains - cards.grains_of(share)
+    most = cards.most_used_for(share)
     order = sorted(range(cards.count), key=lambda card: -used[card] if used[card] <= most else used[card])
     return tuple(sorted(order[: share.devices]))

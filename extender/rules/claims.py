@@ -13,6 +13,7 @@ from extender.rules.reasons import mentions_a_refusal
 from extender.rules.shares import Problem, Share, read_share
 from extender.rules.values import whole_number
 
+LOWEST_PRIORITY = -(2**31)
 CARDS_ANNOTATION = "fit-extender/gpu-cards"
 # To an autoscaler, a node full of shares looks idle.
 _KEEP_NODE = {

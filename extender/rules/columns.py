@@ -38,7 +38,7 @@ NodeState = tuple[Offer | None, Load]
 
 def free_milli(offer: Offer, load: Load) -> int:
     """16 cores at ratio 2 with 4 pinned and 20 shared: (16 - 4) * 2 - 20 = 4 are free."""
-    pinned = load.pinned_milli if offer.cpu_policy.static else 0
+    pinned = offer.pinned_milli(load)
     return int((offer.physical_milli - pinned) * offer.cpu_ratio.value) - (load.request_milli - pinned)
 
 

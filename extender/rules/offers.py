@@ -5,6 +5,7 @@ from msgspec import Struct
 from extender.errors import quoted
 from extender.objects import Node, Selector
 from extender.rules.cards import Cards, cards_of
+from extender.rules.claims import Load
 from extender.rules.reasons import Reason
 from extender.rules.values import INT64_MAX, decimal, milli, resource_milli
 
@@ -47,6 +48,10 @@ class Offer(Struct, frozen=True, gc=False):
     tainted: bool
     cards: Cards
     malformed: tuple[str, ...]
+
+    def pinned_milli(self, load: Load) -> int:
+        """Without the static CPU manager, nothing is pinned."""
+        return load.pinned_milli if self.cpu_policy.static else 0
 
     @property
     def guarded(self) -> bool:

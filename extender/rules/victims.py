@@ -8,7 +8,7 @@ import msgspec
 
 from extender.objects import Budget
 from extender.rules.cards import Cards, used_grains
-from extender.rules.claims import Claim, Load
+from extender.rules.claims import LOWEST_PRIORITY, Claim, Load
 from extender.rules.columns import Columns
 from extender.rules.fit import judge
 from extender.rules.offers import Offer
@@ -77,7 +77,7 @@ def extra_victims(
 
     def harm(victims: list[Claim]) -> tuple[int, int, int]:
         living = [pod.priority for pod in victims if not pod.terminating]
-        return violations(victims), max(living, default=-(2**31)), len(living)
+        return violations(victims), max(living, default=LOWEST_PRIORITY), len(living)
 
     load = load.minus(picked)
     if passes(load):
@@ -107,7 +107,7 @@ def _clearings(cards: Cards, share: Share, load: Load, order: list[Claim]) -> It
     """For each card that can be given room for the share, the pods that must leave it."""
 
     def has_room(card: int, trial: Load) -> bool:
-        return used_grains(cards, trial.sharers)[card] + cards.grains_of(share) <= cards.grains
+        return used_grains(cards, trial.sharers)[card] <= cards.most_used_for(share)
 
     for card in range(cards.count):
         pods = [pod for pod in order if card in pod.cards]

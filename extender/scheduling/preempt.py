@@ -12,14 +12,13 @@ from extender.scheduling.waiting import Waiting
 
 # How long we take it that the victims we named are on their way out, though the watch has not said so.
 _PROPOSAL_SECONDS = 30
-_LOWEST_PRIORITY = -(2**31)
 
 
 @dataclass(frozen=True, slots=True)
 class Victims:
-    """`priorities` is keyed by UID, and in an answer has the highest first. None: the request did not say."""
+    """`priorities` is keyed by UID, and in an answer has the highest first."""
 
-    priorities: dict[str, int | None]
+    priorities: dict[str, int]
     violations: int
 
 
@@ -71,9 +70,5 @@ class Preemptor:
             return None
         added, violations = extra
         priorities = given.priorities | {pod.uid: pod.priority for pod in picked + added}
-        ranked = sorted(
-            priorities.items(),
-            key=lambda item: _LOWEST_PRIORITY if item[1] is None else item[1],
-            reverse=True,
-        )
+        ranked = sorted(priorities.items(), key=lambda item: -item[1])
         return Victims(dict(ranked), given.violations + violations)

@@ -19,7 +19,6 @@ _NO_SOURCE = "no cluster found; give --kubeconfig FILE, --snapshot FILE or --dem
 
 
 class Status(Fields, frozen=True):
-    code: int = 0
     message: str = ""
 
 
