@@ -4,7 +4,7 @@ import json
 import logging
 import time
 
-from extender.errors import printable
+from extender.text import printable
 
 
 class _TextFormatter(logging.Formatter):

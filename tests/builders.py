@@ -1,10 +1,9 @@
 """Kubernetes objects for tests. A call names only what matters to its test."""
 
-from extender.ledger.ledger import Ledger
-from extender.objects import Pod, convert
-from extender.rules.claims import claim_of
-from extender.rules.selectors import parse_selector
-from extender.sources.feeds import ALL_FEEDS
+from extender.fit.pod_info import pod_info_of
+from extender.kube.decoding import convert
+from extender.kube.objects import Pod
+from extender.sources.resources import ALL_RESOURCES
 
 KATALYST = "katalyst.kubewharf.io/"
 RATIO = KATALYST + "cpu_overcommit_ratio"
@@ -94,16 +93,12 @@ def listing(*items):
     return {"apiVersion": "v1", "kind": "List", "items": list(items)}
 
 
-def claim(tree):
-    return claim_of(convert(tree, Pod, "pod"))
+def pod_info(tree):
+    return pod_info_of(convert(tree, Pod, "pod"))
 
 
-def put(ledger, *trees):
+def put(state, *trees):
     for tree in trees:
-        feed = next(feed for feed in ALL_FEEDS if feed.kind == tree["kind"])
-        feed.put(ledger, convert(tree, feed.shape, feed.kind))
-    return ledger
-
-
-def ledger_of(*trees, pool=POOL):
-    return put(Ledger(parse_selector(pool) if pool else None), *trees)
+        resource = next(each for each in ALL_RESOURCES if each.kind == tree["kind"])
+        resource.put(state, convert(tree, resource.shape, resource.kind))
+    return state

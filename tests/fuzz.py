@@ -15,10 +15,13 @@ with atheris.instrument_imports(include=["extender"]):
     from extender.http.debugging import Debugging
     from extender.http.metrics import SchedulingMetrics
     from extender.http.verbs import Verbs
+    from extender.kube.selectors import parse_selector
+    from extender.loops import Runner
     from extender.reports.manifests import check_objects
-    from extender.rules.selectors import parse_selector
     from extender.scheduling.service import Scheduling
+    from extender.settings import Settings
     from extender.sources.files import objects_in
+    from extender.state.cluster import ClusterState
     from tests import builders
     from tests.harness.processes import ROOT
 
@@ -50,12 +53,10 @@ SAMPLES = [
     for path in (*sorted(ROOT.glob("config/examples/*")), ROOT / "extender/sources/demo.yaml")
 ]
 
-ledger = builders.ledger_of(*objects_in(SAMPLES[-1], "demo"))
-scheduling = Scheduling(ledger)
-verbs, debugging = (
-    Verbs(scheduling, SchedulingMetrics(scheduling, "scaling")),
-    Debugging(ledger, True, "scaling"),
-)
+settings = Settings(demo=True, gpu_pool=builders.POOL, strategy="pack", scheduler_name="other")
+state = builders.put(ClusterState(settings), *objects_in(SAMPLES[-1], "demo"))
+scheduling = Scheduling(state, settings)
+verbs, debugging = Verbs(scheduling, SchedulingMetrics(scheduling, Runner())), Debugging(state, settings)
 
 
 def ask(body):
@@ -88,9 +89,9 @@ def fuzz_values(source):
             {"Pod": pod, "Nodes": {"items": [node]}, "items": [pod], "NodeNameToMetaVictims": victims}
         ).encode()
     )
-    admit_pod(Request("1", "CREATE", "", json.dumps(pod).encode()), "default-scheduler")
+    admit_pod(Request("1", "CREATE", "", json.dumps(pod).encode()), Settings())
     assert (
-        admit_node(Request("1", "UPDATE", "status", *[json.dumps(node).encode()] * 2), ledger, "other").denial
+        admit_node(Request("1", "UPDATE", "status", *[json.dumps(node).encode()] * 2), state, settings).denial
         is None
     )
     parse_selector(value())

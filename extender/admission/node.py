@@ -1,34 +1,36 @@
 """Publishes a node's overcommitted CPU. It never denies a write."""
 
 from extender.admission.review import Decision, Request
+from extender.cpu.allocatable import Figures, allowed, published, why_not_raised
 from extender.errors import InputError
-from extender.ledger.ledger import Ledger
-from extender.objects import Node, decode
-from extender.rules.allocatable import Figures, allowed, obstacle, published
-from extender.rules.offers import ORIGINAL_ALLOCATABLE, ORIGINAL_CAPACITY, RAISED
-from extender.rules.values import cpu_text, milli, resource_milli
+from extender.kube.decoding import decode
+from extender.kube.keys import ORIGINAL_ALLOCATABLE, ORIGINAL_CAPACITY, RAISED
+from extender.kube.objects import Node
+from extender.kube.quantities import cpu_text, milli, resource_milli
+from extender.settings import Settings
+from extender.state.cluster import ClusterState
 
 _OUR_ANNOTATIONS = (ORIGINAL_ALLOCATABLE, ORIGINAL_CAPACITY, RAISED)
 
 
-def admit_node(request: Request, ledger: Ledger, scheduler_name: str) -> Decision:
+def admit_node(request: Request, state: ClusterState, settings: Settings) -> Decision:
     if request.operation not in ("CREATE", "UPDATE"):
         return Decision()
     try:
         node = decode(request.object, Node, "request.object")
         old = decode(request.old_object, Node, "request.oldObject") if request.operation == "UPDATE" else None
-        offer = ledger.offer(node)
-        decision = Decision(warnings=list(offer.malformed))
-        if why := obstacle(offer, scheduler_name):
+        cpu = state.ledger.read(node).cpu
+        decision = Decision(warnings=list(cpu.malformed))
+        if why := why_not_raised(cpu, settings.scheduler_name):
             decision.warnings.append(f"the node's CPU is not raised: {why}")
         # On an update of the node itself, the API server would keep our annotations but drop the figures.
         if (old and request.sub_resource != "status") or "cpu" not in node.status.allocatable:
             return decision
         real, before = _real_figures(node, old), _figures(old or node)
-        if not ledger.freshness.trouble():
-            load = ledger.state(node.metadata.name)[1]
-            target = allowed(real, offer, load, scheduler_name)
-            figures = published(target, before, load) if _was_raised(old or node) else target
+        if not state.freshness.trouble():
+            requested = state.ledger.requested(node.metadata.name).cpu
+            target = allowed(real, cpu, requested, settings.scheduler_name)
+            figures = published(target, before, requested) if _was_raised(old or node) else target
             _write(decision, node, real, figures)
         elif old and _was_raised(old):
             kept = Figures(

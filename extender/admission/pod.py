@@ -1,19 +1,19 @@
-"""Checks the GPU annotations of our scheduler's pods, and warns of likely slips on any pod."""
+"""Checks the GPU annotations of our scheduler's pods, and warns of likely typos on any pod."""
 
 from msgspec import field
 
 from extender.admission.review import Decision, Request
-from extender.errors import quoted
-from extender.objects import Fields, Pod, Taint, decode
-from extender.rules.allocatable import DEFAULT_SCHEDULER
-from extender.rules.claims import CARDS_ANNOTATION
-from extender.rules.offers import MANAGED_TAINT
-from extender.rules.reasons import describe
-from extender.rules.shares import Share, is_share_key, read_share
-from extender.rules.slips import slips
+from extender.fit.reasons import describe
+from extender.gpu.lint import lint
+from extender.gpu.shares import Share, is_share_key, read_share
+from extender.kube.decoding import decode
+from extender.kube.keys import GPU_CARDS, MANAGED_TAINT
+from extender.kube.objects import Fields, Pod, Taint
+from extender.settings import DEFAULT_SCHEDULER, Settings
+from extender.text import quoted
 
 _TOLERATION = {"key": MANAGED_TAINT, "operator": "Exists", "effect": "NoSchedule"}
-_CARDS_FIELD = f"metadata.annotations['{CARDS_ANNOTATION}']"
+_CARDS_FIELD = f"metadata.annotations['{GPU_CARDS}']"
 
 
 class _FieldRef(Fields, frozen=True):
@@ -46,7 +46,8 @@ class _Details(Fields, frozen=True):
     spec: _Spec = field(default_factory=_Spec)
 
 
-def admit_pod(request: Request, scheduler_name: str) -> Decision:
+def admit_pod(request: Request, settings: Settings) -> Decision:
+    scheduler_name = settings.scheduler_name
     if request.operation not in ("CREATE", "UPDATE"):
         return Decision()
     pod = decode(request.object, Pod, "request.object")
@@ -56,7 +57,7 @@ def admit_pod(request: Request, scheduler_name: str) -> Decision:
             _frozen_edit(pod, decode(request.old_object, Pod, "request.oldObject")) if ours else None
         )
     share, problems = read_share(pod)
-    decision = Decision(warnings=list(slips(pod)))
+    decision = Decision(warnings=list(lint(pod)))
     if not ours:
         if share or problems:
             decision.warnings.append(
@@ -85,7 +86,7 @@ def admit_pod(request: Request, scheduler_name: str) -> Decision:
 
 def _frozen_edit(pod: Pod, old: Pod) -> str | None:
     now, before = pod.metadata.annotations, old.metadata.annotations
-    keys = [key for key in now | before if is_share_key(key) or key == CARDS_ANNOTATION]
+    keys = [key for key in now | before if is_share_key(key) or key == GPU_CARDS]
     edited = ", ".join(quoted(key) for key in keys if now.get(key) != before.get(key))
     if edited and old.spec.node_name:
         return f"the GPU annotations of a bound pod cannot change ({edited}); create the pod anew"

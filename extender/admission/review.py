@@ -6,8 +6,8 @@ from typing import Any
 import msgspec
 from msgspec import Raw
 
-from extender.errors import printable
-from extender.objects import Fields
+from extender.kube.objects import Fields
+from extender.text import printable
 
 _NULL = Raw(b"null")
 

@@ -9,7 +9,9 @@ import click
 from extender import __version__
 from extender.cli import options
 from extender.cli.options import option
-from extender.errors import ExtenderError, printable
+from extender.errors import ExtenderError
+from extender.settings import Settings
+from extender.text import printable
 
 
 class _Commands(click.Group):
@@ -40,19 +42,15 @@ def main() -> None:
 
 
 @main.command()
-@option(
-    "--listen",
-    metavar="HOST:PORT",
-    default="127.0.0.1:8888",
-    help="Remote callers get probes and metrics only.",
-)
+@option("--listen", metavar="HOST:PORT", help="Remote callers get probes and metrics only.")
 @options.source
 @options.gpu_pool
 @options.strategy
 @options.scaling_namespace
 @option("--client-ca", metavar="FILE", help="Require a client certificate from this CA, from loopback too.")
 @options.service
-def serve(**settings: Any) -> None:
+@options.pass_settings
+def serve(settings: Settings) -> None:
     """Answer kube-scheduler's filter, prioritize, bind and preempt calls.
 
     \b
@@ -62,20 +60,16 @@ def serve(**settings: Any) -> None:
     """
     from extender.cli import services
 
-    services.serve(**settings)
+    services.serve(settings)
 
 
 @main.command()
 @option("--listen", metavar="HOST:PORT", default="127.0.0.1:8443", help="Where the API server reaches us.")
 @options.source
-@option(
-    "--scheduler-name",
-    metavar="NAME",
-    default="default-scheduler",
-    help="The scheduler that calls the extender.",
-)
+@option("--scheduler-name", metavar="NAME", help="The scheduler that calls the extender.")
 @options.service
-def webhook(**settings: Any) -> None:
+@options.pass_settings
+def webhook(settings: Settings) -> None:
     """Raise nodes' allocatable CPU and check pods, as an admission webhook.
 
     \b
@@ -84,7 +78,7 @@ def webhook(**settings: Any) -> None:
     """
     from extender.cli import services
 
-    services.webhook(**settings)
+    services.webhook(settings)
 
 
 @main.command()
@@ -95,7 +89,8 @@ def webhook(**settings: Any) -> None:
 @options.gpu_pool
 @options.strategy
 @options.output
-def explain(**settings: Any) -> None:
+@options.pass_settings
+def explain(settings: Settings, pod: str | None, file: str | None, show_all: bool, output: str) -> None:
     """Show why a pod fits or does not fit each node.
 
     \b
@@ -105,14 +100,15 @@ def explain(**settings: Any) -> None:
     """
     from extender.cli import questions
 
-    questions.explain_pod(**settings)
+    questions.explain_pod(settings, pod, file, show_all, output)
 
 
 @main.command()
 @options.source
 @options.gpu_pool
 @options.output
-def nodes(**settings: Any) -> None:
+@options.pass_settings
+def nodes(settings: Settings, output: str) -> None:
     """Show each node's CPU and cards, and what should be fixed.
 
     \b
@@ -122,21 +118,17 @@ def nodes(**settings: Any) -> None:
     """
     from extender.cli import questions
 
-    questions.show_nodes(**settings)
+    questions.show_nodes(settings, output)
 
 
 @main.command()
 @options.source
-@option(
-    "--memory-fraction",
-    metavar="DECIMAL",
-    default="0.1",
-    help="The part of a card that a memory share counts as.",
-)
+@option("--memory-fraction", metavar="DECIMAL", help="The part of a card that a memory share counts as.")
 @options.scaling_namespace
 @options.gpu_pool
 @options.output
-def demand(**settings: Any) -> None:
+@options.pass_settings
+def demand(settings: Settings, output: str) -> None:
     """Count the GPUs that unschedulable shares need.
 
     \b
@@ -145,7 +137,7 @@ def demand(**settings: Any) -> None:
     """
     from extender.cli import questions
 
-    questions.show_demand(**settings)
+    questions.show_demand(settings, output)
 
 
 @main.command()

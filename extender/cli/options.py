@@ -1,18 +1,37 @@
 """Options that several commands share."""
 
+import dataclasses
+import functools
 from collections.abc import Callable
 from typing import Any, TypeVar
 
 import click
 
+from extender.settings import Settings
+
 F = TypeVar("F", bound=Callable[..., Any])
 
+_DEFAULTS = {field.name: field.default for field in dataclasses.fields(Settings)}
 
-def option(*names: str, **settings: Any) -> Callable[[F], F]:
-    """An option that is also an EXTENDER_* variable."""
-    long_name = next(name for name in names if name.startswith("--"))
-    variable = "EXTENDER_" + long_name[2:].upper().replace("-", "_")
-    return click.option(*names, envvar=variable, show_envvar=True, show_default=True, **settings)
+
+def option(*names: str, **attributes: Any) -> Callable[[F], F]:
+    """An option that is also an EXTENDER_* variable. If it is a setting, Settings has its default."""
+    name = next(name for name in names if name.startswith("--"))[2:].replace("-", "_")
+    if name in _DEFAULTS:
+        attributes.setdefault("default", _DEFAULTS[name])
+    variable = f"EXTENDER_{name.upper()}"
+    return click.option(*names, envvar=variable, show_envvar=True, show_default=True, **attributes)
+
+
+def pass_settings(command: Callable[..., None]) -> Callable[..., None]:
+    """Gathers the options that are settings into the command's first argument."""
+
+    @functools.wraps(command)
+    def invoke(**options: Any) -> None:
+        settings = Settings(**{name: options.pop(name) for name in _DEFAULTS.keys() & options.keys()})
+        command(settings, **options)
+
+    return invoke
 
 
 def together(*options: Callable[[F], F]) -> Callable[[F], F]:
@@ -33,16 +52,10 @@ source = together(
 )
 gpu_pool = option("--gpu-pool", metavar="SELECTOR", help="Labels of the nodes set aside for GPU shares.")
 strategy = option(
-    "--strategy",
-    type=click.Choice(["spread", "pack"]),
-    default="spread",
-    help="Prefer the emptiest or fullest nodes.",
+    "--strategy", type=click.Choice(["spread", "pack"]), help="Prefer the emptiest or fullest nodes."
 )
 scaling_namespace = option(
-    "--scaling-namespace",
-    metavar="NAME",
-    default="kai-scale-adjust",
-    help="Where the autoscaler's placeholder pods are.",
+    "--scaling-namespace", metavar="NAME", help="Where the autoscaler's placeholder pods are."
 )
 output = option(
     "-o", "--output", type=click.Choice(["text", "json"]), default="text", help="json is for scripts."
@@ -50,24 +63,16 @@ output = option(
 service = together(
     option("--tls-cert", metavar="FILE", help="Our certificate, in PEM. A renewed one is picked up."),
     option("--tls-key", metavar="FILE", help="Its private key."),
-    # Three watch rounds, so that one may go silent unnoticed by users.
     option(
         "--stale-after",
         type=click.IntRange(3, 3600),
         metavar="SECONDS",
-        default=30,
         help="Decide nothing after this long without word from the API server.",
     ),
     option(
         "--log-level",
         type=click.Choice(["debug", "info", "warning", "error"], case_sensitive=False),
-        default="info",
         help="The least that is logged.",
     ),
-    option(
-        "--log-format",
-        type=click.Choice(["text", "json"]),
-        default="text",
-        help="One line a record either way.",
-    ),
+    option("--log-format", type=click.Choice(["text", "json"]), help="One line a record either way."),
 )

@@ -7,14 +7,15 @@ from rich.console import Console
 from rich.segment import Segment, Segments
 from rich.style import Style
 
-from extender.errors import printable
-from extender.objects import Pod
+from extender.fit.reasons import FITS
+from extender.gpu.lint import lint
+from extender.kube.objects import Pod
+from extender.kube.quantities import MIB, cpu_text
+from extender.reports.demand import Demand
 from extender.reports.explain import Explanation, NodeVerdict, ShareRequest
 from extender.reports.nodes import Account, NodeReport
-from extender.rules.demand import Demand
-from extender.rules.reasons import TEXTS, Reason
-from extender.rules.slips import slips
-from extender.rules.values import MIB, cpu_text
+from extender.settings import Settings
+from extender.text import printable
 
 # Pieces of text, each with its style.
 Line = list[tuple[str, str]]
@@ -44,20 +45,20 @@ def nodes(reports: list[NodeReport]) -> Iterator[Line]:
         yield [(f"  {name}: ", ""), (flag.code, "yellow"), (f": {flag.message}", "")]
 
 
-def explanation(report: Explanation, pod: Pod, pooled: bool, show_all: bool) -> Iterator[Line]:
+def explanation(report: Explanation, pod: Pod, settings: Settings, show_all: bool) -> Iterator[Line]:
     fitting = [node for node in report.nodes if node.fits]
     over = sum(1 for node in fitting if node.over_allocatable_milli)
     bound = f" (it is bound to {report.bound_to})" if report.bound_to else ""
     yield _text(f"{report.pod} fits {len(fitting) - over:,} of {len(report.nodes):,} nodes{bound}", "bold")
     counts = {count.reason: count.nodes for count in report.summary}
     counts |= {
-        TEXTS[Reason.FITS]: len(fitting) - over,
+        FITS: len(fitting) - over,
         "too little allocatable CPU (the scheduler's own check)": over,
     }
     for reason, nodes in Counter(counts).most_common():
         if nodes:
             yield _text(f"{nodes:>7,}  {reason}")
-    if report.gpu.request and not pooled:
+    if report.gpu.request and not settings.gpu_pool:
         yield _text(
             "Cards were not checked. If the extender has a --gpu-pool, give the same one here.", "yellow"
         )
@@ -67,7 +68,7 @@ def explanation(report: Explanation, pod: Pod, pooled: bool, show_all: bool) -> 
     yield from _pod_lines(report, pod)
     yield []
     shown = report.nodes if show_all else _best_and_nearest(report.nodes, len(fitting))
-    with_cards = bool(report.gpu.request and pooled)
+    with_cards = bool(report.gpu.request and settings.gpu_pool)
     headings = ("NODE", *_ACCOUNT_HEADINGS, "NEED", "SCORE", *(["CARDS"] if with_cards else []), "VERDICT")
     yield from _table(
         headings, [_verdict_cells(node, node.account, with_cards) for node in shown if node.account]
@@ -101,7 +102,7 @@ def _pod_lines(report: Explanation, pod: Pod) -> Iterator[Line]:
         yield _text(f"GPU: {_share_text(report.gpu.request)}")
     for problem in report.gpu.problems:
         yield _text(f"GPU: {problem.code}: {problem.message}", "red")
-    yield from (_text(f"GPU: {slip}", "yellow") for slip in slips(pod))
+    yield from (_text(f"GPU: {warning}", "yellow") for warning in lint(pod))
     if not report.bound_to and (message := pod.condition("PodScheduled").message):
         yield _text(f"{pod.spec.scheduler_name} last said: {message}")
 

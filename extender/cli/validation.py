@@ -3,9 +3,10 @@
 import click
 import msgspec
 
-from extender.errors import InputError, printable
+from extender.errors import InputError
 from extender.reports.manifests import Checked, check_objects
 from extender.sources.files import file_name, read_objects
+from extender.text import printable
 
 
 def validate(files: tuple[str, ...], output: str) -> int:

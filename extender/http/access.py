@@ -6,6 +6,8 @@ from enum import Enum, auto
 from functools import lru_cache
 from wsgiref.types import WSGIEnvironment
 
+from extender.errors import AccessError
+
 PUBLIC_PATHS = ("/healthz", "/readyz", "/metrics")
 _LOCAL_HOST = re.compile(r"(localhost\.?|127(\.\d+){3}|0\.0\.0\.0|\[::1?\])(:\d+)?", re.IGNORECASE)
 
@@ -21,7 +23,12 @@ class Access(Enum):
     WEBHOOK = auto()
 
 
-def refusal(access: Access, environ: WSGIEnvironment) -> str | None:
+def check_access(access: Access, environ: WSGIEnvironment) -> None:
+    if why := _refusal(access, environ):
+        raise AccessError(why)
+
+
+def _refusal(access: Access, environ: WSGIEnvironment) -> str | None:
     """Only the socket says who calls. Headers can get a caller refused, never admitted."""
     if "HTTP_ORIGIN" in environ:
         return "requests from web pages are refused (the request has an Origin header)"

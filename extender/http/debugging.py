@@ -1,43 +1,46 @@
 """The endpoints that people call."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 from msgspec.json import encode
 
+from extender.fit.pod_info import PodInfo, pod_info_of
+from extender.gpu.shares import read_share
 from extender.http import wire
-from extender.ledger.ledger import Ledger
+from extender.http.exchange import Query
+from extender.reports.demand import demand_of, unschedulable
 from extender.reports.explain import explain, validation_of
 from extender.reports.nodes import node_reports
-from extender.rules.claims import Claim, claim_of
-from extender.rules.demand import DEFAULT_MEMORY_FRACTION, Demand, demand_of, parse_memory_fraction, waiting
-from extender.rules.shares import read_share
+from extender.settings import Settings
+from extender.state.cluster import ClusterState
 
 
 class Debugging:
-    def __init__(self, ledger: Ledger, pack: bool, scaling_namespace: str) -> None:
-        self._ledger, self._pack, self._scaling_namespace = ledger, pack, scaling_namespace
+    def __init__(self, state: ClusterState, settings: Settings) -> None:
+        self._state, self._settings = state, settings
 
-    def validate(self, data: bytes, query: dict[str, str]) -> bytes:
+    def validate(self, data: bytes, query: Query) -> bytes:
         pod = wire.read_pod(wire.Body(data).pod(bare_allowed=True))
         return encode(validation_of(*read_share(pod)))
 
-    def explain(self, data: bytes, query: dict[str, str]) -> bytes:
+    def explain(self, data: bytes, query: Query) -> bytes:
         body = wire.Body(data)
-        claim = claim_of(wire.read_pod(body.pod(bare_allowed=True)))
+        pod = pod_info_of(wire.read_pod(body.pod(bare_allowed=True)))
         asked = wire.read_candidates(body)
-        states = self._ledger.states(asked.names, claim, asked.nodes) if asked else None
-        return encode(explain(self._ledger, claim, states, self._pack))
+        names, sent = (asked.names, asked.nodes) if asked else (None, None)
+        return encode(explain(self._state, self._settings, pod, names, sent))
 
-    def nodes(self, data: bytes, query: dict[str, str]) -> bytes:
-        return encode({"nodes": node_reports(self._ledger)})
+    def nodes(self, data: bytes, query: Query) -> bytes:
+        return encode({"nodes": node_reports(self._state)})
 
-    def cluster_demand(self, data: bytes, query: dict[str, str]) -> bytes:
-        self._ledger.freshness.require()
-        return encode(self._demand(waiting(self._ledger.unbound(), self._scaling_namespace), query))
+    def cluster_demand(self, data: bytes, query: Query) -> bytes:
+        self._state.freshness.require()
+        return self._demand(unschedulable(self._state.ledger.pending_pods(), self._settings), query)
 
-    def posted_demand(self, data: bytes, query: dict[str, str]) -> bytes:
-        return encode(self._demand(wire.read_pod_list(wire.Body(data)), query))
+    def posted_demand(self, data: bytes, query: Query) -> bytes:
+        return self._demand(wire.read_pod_list(wire.Body(data)), query)
 
-    def _demand(self, claims: Iterable[Claim], query: dict[str, str]) -> Demand:
-        memory_fraction = parse_memory_fraction(query.get("memory_fraction", DEFAULT_MEMORY_FRACTION))
-        return demand_of(claims, memory_fraction, self._scaling_namespace)
+    def _demand(self, pods: Iterable[PodInfo], query: Query) -> bytes:
+        memory_fraction = query.get("memory_fraction", self._settings.memory_fraction)
+        return encode(demand_of(pods, replace(self._settings, memory_fraction=memory_fraction)))

@@ -5,19 +5,19 @@ import logging
 import socket
 import ssl
 import sys
-import threading
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 from typing import Any
 
 from flask import Flask
 from gunicorn.app.base import BaseApplication
 from gunicorn.glogging import Logger
 
-from extender.errors import InputError, quoted
+from extender.errors import InputError
 from extender.http.worker import Worker
-from extender.rules.values import whole_number
+from extender.kube.quantities import whole_number
+from extender.loops import Runner
 from extender.scheduling.bind import MAX_BINDS_IN_FLIGHT
+from extender.settings import Settings
+from extender.text import quoted
 
 log = logging.getLogger(__name__)
 
@@ -25,27 +25,26 @@ log = logging.getLogger(__name__)
 _THREADS = 2 * MAX_BINDS_IN_FLIGHT
 # By default a busy thread may keep the scheduler's request waiting for 5 ms at every system call.
 _SWITCH_SECONDS = 0.0001
+_DEADLINE_CHECK_SECONDS = 0.25
 
 
-@dataclass(frozen=True)
-class Tls:
-    cert: str
-    key: str
-    client_ca: str | None = None
-
-    def check(self) -> None:
-        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-        files = f"{self.cert} and {self.key}"
-        try:
-            context.load_cert_chain(self.cert, self.key, password="")
-            if self.client_ca:
-                files = self.client_ca
-                context.load_verify_locations(self.client_ca)
-        except OSError as error:
-            raise InputError(f"{files}: not usable as PEM for TLS: {error.strerror}") from None
+def check_tls(settings: Settings) -> None:
+    """gunicorn would find out only at the first connection."""
+    if not (settings.tls_cert and settings.tls_key):
+        when = " with --client-ca" if settings.client_ca else ""
+        raise InputError(f"both --tls-cert and --tls-key are needed{when}")
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    files = f"{settings.tls_cert} and {settings.tls_key}"
+    try:
+        context.load_cert_chain(settings.tls_cert, settings.tls_key, password="")
+        if settings.client_ca:
+            files = settings.client_ca
+            context.load_verify_locations(settings.client_ca)
+    except OSError as error:
+        raise InputError(f"{files}: not usable as PEM for TLS: {error.strerror}") from None
 
 
-def listen(address: str) -> socket.socket:
+def _listen(address: str) -> socket.socket:
     host, _, port_text = address.rpartition(":")
     port = whole_number(port_text, lowest=0, highest=65535)
     if not host or port is None:
@@ -65,30 +64,30 @@ class _Logger(Logger):  # type: ignore[misc]
 
 
 class _Server(BaseApplication):  # type: ignore[misc]
-    def __init__(self, app: Flask, settings: dict[str, Any]) -> None:
-        self._app, self._settings = app, settings
+    def __init__(self, app: Flask, config: dict[str, Any]) -> None:
+        self._app, self._config = app, config
         super().__init__()
 
     def load_config(self) -> None:
-        for key, value in self._settings.items():
+        for key, value in self._config.items():
             self.cfg.set(key, value)
 
     def load(self) -> Flask:
         return self._app
 
 
-def run(app: Flask, listener: socket.socket, tls: Tls | None, tasks: Iterable[Callable[[], None]]) -> None:
-    """`tasks` get a thread each, after the fork. A worker that replaces a dead one starts from nothing."""
+def run(app: Flask, settings: Settings, runner: Runner) -> None:
+    """The loops start after the fork. A worker that replaces a dead one starts from nothing."""
 
-    def start_tasks(worker: Worker) -> None:
-        for task in tasks:
-            threading.Thread(target=task, daemon=True).start()
+    def start_loops(worker: Worker) -> None:
+        runner.add("request-deadlines", worker.enforce_deadlines, _DEADLINE_CHECK_SECONDS)
+        runner.start()
 
+    listener = _listen(settings.listen)
     host, port = listener.getsockname()[:2]
-    log.info(
-        "listening on %s://%s:%d", "https" if tls else "http", f"[{host}]" if ":" in host else host, port
-    )
-    settings = {
+    scheme = "https" if settings.tls_cert else "http"
+    log.info("listening on %s://%s:%d", scheme, f"[{host}]" if ":" in host else host, port)
+    config = {
         "bind": f"fd://{listener.detach()}",
         "workers": 1,
         "worker_class": Worker,
@@ -97,16 +96,17 @@ def run(app: Flask, listener: socket.socket, tls: Tls | None, tasks: Iterable[Ca
         # Longer than Go's 90 s, since Go does not retry a POST on a connection that we closed.
         "keepalive": 120,
         "graceful_timeout": 15,
-        "post_worker_init": start_tasks,
+        "post_worker_init": start_loops,
+        "worker_exit": lambda arbiter, worker: runner.stop(),
         "logger_class": _Logger,
         "control_socket_disable": True,
         # There is no proxy in front of us, so no header is trusted.
         "forwarded_allow_ips": "",
     }
-    if tls:
+    if settings.tls_cert:
         # gunicorn reads these files for each connection, so renewed ones need no restart.
-        settings |= {"certfile": tls.cert, "keyfile": tls.key, "ca_certs": tls.client_ca}
-        settings["cert_reqs"] = ssl.CERT_OPTIONAL if tls.client_ca else ssl.CERT_NONE
+        config |= {"certfile": settings.tls_cert, "keyfile": settings.tls_key, "ca_certs": settings.client_ca}
+        config["cert_reqs"] = ssl.CERT_OPTIONAL if settings.client_ca else ssl.CERT_NONE
     sys.setswitchinterval(_SWITCH_SECONDS)
     gc.freeze()  # The collector would otherwise walk all that is imported, and copy its pages after the fork.
-    _Server(app, settings).run()
+    _Server(app, config).run()

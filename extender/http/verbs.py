@@ -5,15 +5,17 @@ import logging
 from msgspec import Raw, Struct
 from msgspec.json import encode
 
-from extender.errors import ApiError, InputError, NotReadyError, quoted
+from extender.errors import ApiError, BindRefusedError, InputError, NotReadyError
+from extender.fit.pod_info import PodInfo, pod_info_of
+from extender.fit.reasons import RESOLVABLE, reason_text
+from extender.gpu.card_choice import format_cards
 from extender.http import wire
+from extender.http.exchange import Query
 from extender.http.metrics import SchedulingMetrics
-from extender.rules.claims import Claim, claim_of
-from extender.rules.reasons import LAST_RESOLVABLE, reason_text
-from extender.rules.values import whole_number
-from extender.scheduling.bind import RefusedError
-from extender.scheduling.placement import Filtered
+from extender.kube.quantities import whole_number
+from extender.scheduling.filter import FilterResult
 from extender.scheduling.service import Scheduling
+from extender.text import quoted
 
 log = logging.getLogger(__name__)
 
@@ -27,27 +29,24 @@ class Verbs:
     def __init__(self, scheduling: Scheduling, metrics: SchedulingMetrics) -> None:
         self._scheduling, self._metrics = scheduling, metrics
         # Prioritize brings the very pod that filter had and the names it returned: neither is read twice.
-        self._last_pod: tuple[Raw, Claim] | None = None
+        self._last_pod: tuple[Raw, PodInfo] | None = None
         self._last_fitting: tuple[Raw, list[str]] = Raw(b"[]"), []
 
-    def filter(self, data: bytes, query: dict[str, str]) -> bytes:
+    def filter(self, data: bytes, query: Query) -> bytes:
         limit = whole_number(query.get("limit", "0"), lowest=0)
         if limit is None:
             raise InputError(f"limit is {quoted(query['limit'])}; expected a whole number, like 500")
-        claim, candidates = self._arguments(data)
+        pod, candidates = self._arguments(data)
         try:
-            result, error = (
-                self._scheduling.placement.filter(claim, candidates.names, candidates.nodes, limit),
-                "",
-            )
+            result, error = self._scheduling.filter(pod, candidates.names, candidates.nodes, limit), ""
         except NotReadyError as trouble:
-            result, error = Filtered([], {}), str(trouble)
+            result, error = FilterResult([], {}), str(trouble)
         failed: dict[str, str] = {}
         unresolvable: dict[str, str] = {}
         for reason, names in result.refused.items():
             self._metrics.refusals[reason].inc(len(names))
-            listing = failed if reason <= LAST_RESOLVABLE else unresolvable
-            listing.update(dict.fromkeys(names, reason_text(reason, claim.problems)))
+            listing = failed if reason in RESOLVABLE else unresolvable
+            listing.update(dict.fromkeys(names, reason_text(reason, pod.problems)))
         whole = fitting = None
         if candidates.raw_nodes is None:
             fitting = Raw(encode(result.fitting))
@@ -64,12 +63,12 @@ class Verbs:
             }
         )
 
-    def prioritize(self, data: bytes, query: dict[str, str]) -> bytes:
-        claim, candidates = self._arguments(data)
-        scores = self._scheduling.placement.prioritize(claim, candidates.names, candidates.nodes)
+    def prioritize(self, data: bytes, query: Query) -> bytes:
+        pod, candidates = self._arguments(data)
+        scores = self._scheduling.prioritize(pod, candidates.names, candidates.nodes)
         return encode(list(map(_HostPriority, candidates.names, scores)))
 
-    def bind(self, data: bytes, query: dict[str, str]) -> bytes:
+    def bind(self, data: bytes, query: Query) -> bytes:
         body = wire.Body(data)
         name, namespace, uid, node = (
             body.get(key, str, "") for key in ("PodName", "PodNamespace", "PodUID", "Node")
@@ -83,41 +82,35 @@ class Verbs:
         subjects = {"pod": pod, "node": node}
         try:
             placed = self._scheduling.binder.bind(namespace, name, uid or pod, node)
-        except (RefusedError, NotReadyError, ApiError) as error:
+        except (BindRefusedError, NotReadyError, ApiError) as error:
             failed = isinstance(error, ApiError)
             self._metrics.binds["failed" if failed else "refused"].inc()
-            log.log(
-                logging.WARNING if failed else logging.INFO,
-                "did not bind %s to %s: %s",
-                pod,
-                node,
-                error,
-                extra=subjects,
-            )
+            level = logging.WARNING if failed else logging.INFO
+            log.log(level, "did not bind %s to %s: %s", pod, node, error, extra=subjects)
             return encode({"Error": f"cannot bind {pod} to {node}: {error}"})
         self._metrics.binds["bound"].inc()
-        cards = f", cards {','.join(map(str, placed.cards))}" if placed.cards else ""
+        cards = f", cards {format_cards(placed.cards)}" if placed.cards else ""
         log.info("bound %s to %s%s", pod, node, cards, extra=subjects)
         return b'{"Error":""}'
 
-    def preempt(self, data: bytes, query: dict[str, str]) -> bytes:
+    def preempt(self, data: bytes, query: Query) -> bytes:
         body = wire.Body(data)
-        claim = claim_of(wire.read_pod(body.pod()))
+        pod = pod_info_of(wire.read_pod(body.pod()))
         candidates = wire.read_victims(body)
         nodes = {
             node: {
                 "Pods": [{"UID": uid} for uid in victims.priorities],
                 "NumPDBViolations": victims.violations,
             }
-            for node, victims in self._scheduling.preemptor.preempt(claim, candidates).items()
+            for node, victims in self._scheduling.preemptor.preempt(pod, candidates).items()
         }
         return encode({"NodeNameToMetaVictims": nodes})
 
-    def _arguments(self, data: bytes) -> tuple[Claim, wire.Candidates]:
+    def _arguments(self, data: bytes) -> tuple[PodInfo, wire.Candidates]:
         body = wire.Body(data)
         raw_pod, last_pod, (raw_names, names) = Raw(body.pod()), self._last_pod, self._last_fitting
         if not last_pod or raw_pod != last_pod[0]:
-            last_pod = self._last_pod = raw_pod.copy(), claim_of(wire.read_pod(raw_pod))
+            last_pod = self._last_pod = raw_pod.copy(), pod_info_of(wire.read_pod(raw_pod))
         if names and body.raw("NodeNames") == raw_names:
             return last_pod[1], wire.Candidates(names)
         candidates = wire.read_candidates(body)

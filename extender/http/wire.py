@@ -5,10 +5,12 @@ from typing import TypeVar
 
 from msgspec import Raw
 
-from extender.errors import InputError, TooLargeError, quoted
-from extender.objects import Fields, Node, Pod, decode, parse
-from extender.rules.claims import LOWEST_PRIORITY, Claim, claim_of
+from extender.errors import InputError, TooLargeError
+from extender.fit.pod_info import LOWEST_PRIORITY, PodInfo, pod_info_of
+from extender.kube.decoding import decode, parse
+from extender.kube.objects import Fields, Node, Pod
 from extender.scheduling.preempt import Victims
+from extender.text import quoted
 
 T = TypeVar("T")
 
@@ -64,12 +66,12 @@ def read_pod(raw: bytes | Raw, what: str = "Pod") -> Pod:
     return pod
 
 
-def read_pod_list(body: Body) -> list[Claim]:
+def read_pod_list(body: Body) -> list[PodInfo]:
     if not body.mentions("items"):
         raise InputError('items is missing; expected a List of pods, {"items": [...]}')
     items = body.get("items", list[Raw], [])
     pods = (decode(raw, Pod, f"items[{position}]") for position, raw in enumerate(items))
-    return [claim_of(pod) for pod in pods if pod.kind in ("", "Pod")]
+    return [pod_info_of(pod) for pod in pods if pod.kind in ("", "Pod")]
 
 
 @dataclass(slots=True)
@@ -113,8 +115,8 @@ def read_victims(body: Body) -> dict[str, Victims]:
         priorities = {}
         for item in victims.get("Pods", list[Raw], []):
             if node in whole:
-                claim = claim_of(read_pod(item, what))
-                priorities[claim.uid] = claim.priority
+                victim = pod_info_of(read_pod(item, what))
+                priorities[victim.uid] = victim.priority
             else:
                 priorities[Body(item, what).get("UID", str, "")] = LOWEST_PRIORITY
         nodes[node] = Victims(priorities, victims.get("NumPDBViolations", int, 0))

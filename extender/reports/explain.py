@@ -5,14 +5,19 @@ from collections.abc import Callable
 
 from msgspec import Struct
 
-from extender.ledger.ledger import Ledger
+from extender.cpu.formula import need_milli
+from extender.fit.columns import Columns
+from extender.fit.node_info import NodeInfo
+from extender.fit.pod_info import PodInfo
+from extender.fit.reasons import FITS, Reason
+from extender.fit.score import score
+from extender.fit.verdict import judge
+from extender.gpu.shares import Problem, Share
+from extender.kube.quantities import cpu_text
 from extender.reports.nodes import Account, account_of
-from extender.rules.claims import Claim
-from extender.rules.columns import Columns, NodeState
-from extender.rules.fit import judge, need_milli, score
-from extender.rules.reasons import TEXTS, Reason
-from extender.rules.shares import Problem, Share
-from extender.rules.values import cpu_text
+from extender.settings import Settings
+from extender.state.cluster import ClusterState
+from extender.state.ledger import SentNodes
 
 NOTE = "Taints, affinity, memory and the scheduler's other checks are not included."
 
@@ -85,55 +90,57 @@ def validation_of(share: Share | None, problems: tuple[Problem, ...]) -> Validat
     return Validation(True, (), request)
 
 
-def explain(ledger: Ledger, claim: Claim, states: dict[str, NodeState] | None, pack: bool) -> Explanation:
-    """Covers the nodes in `states`, or all. The best come first, and then the nearest misses."""
-    ledger.freshness.require()
-    if states is None:
-        states = ledger.states(ledger.node_names(), claim)
-    columns = Columns.of(list(states.values()))
+def explain(
+    state: ClusterState,
+    settings: Settings,
+    pod: PodInfo,
+    names: list[str] | None = None,
+    sent: SentNodes | None = None,
+) -> Explanation:
+    """Covers the named nodes, or all. The best come first, and then the nearest misses."""
+    state.freshness.require()
+    names = state.ledger.node_names() if names is None else names
+    infos = {name: state.ledger.node(name, pod, sent) for name in names}
+    columns = Columns.of(list(infos.values()))
     results = zip(
-        states.items(),
-        judge(columns, claim, ledger.pooled).tolist(),
-        score(columns, claim, ledger.pooled, pack).tolist(),
-        need_milli(columns, claim).tolist(),
+        infos.items(),
+        judge(columns, pod).reasons(),
+        score(columns, pod, settings).tolist(),
+        need_milli(columns["pinned_weight"], pod.cpu).tolist(),
         strict=True,
     )
-    nodes = [
-        _verdict(claim, name, state, Reason(why), points, int(need))
-        for (name, state), why, points, need in results
-    ]
+    nodes = [_verdict(pod, name, node, why, points, int(need)) for (name, node), why, points, need in results]
     # A pass for each key, the least important first: one sort on all of them would hold up filter.
     for key in _ORDER:
         nodes.sort(key=key)
-    cost = claim.cost
     return Explanation(
-        pod=claim.full_name,
-        bound_to=claim.node or None,
+        pod=pod.full_name,
+        bound_to=pod.node or None,
         summary=[Count(*item) for item in Counter(node.reason for node in nodes).most_common()],
         nearest_miss=next(filter(None, map(_miss, nodes)), None),
-        cost=PodCost(cost.request_milli, cost.pinned_milli, cost.shared_milli, cost.why),
-        gpu=validation_of(claim.share, claim.problems),
+        cost=PodCost(pod.cpu.total_milli, pod.cpu.pinned_milli, pod.cpu.shared_milli, pod.cpu.why),
+        gpu=validation_of(pod.share, pod.problems),
         note=NOTE,
         nodes=nodes,
     )
 
 
 def _verdict(
-    claim: Claim, name: str, state: NodeState, reason: Reason, points: int, need: int
+    pod: PodInfo, name: str, node: NodeInfo | None, reason: Reason | None, points: int, need: int
 ) -> NodeVerdict:
-    offer, load = state
+    account = account_of(node) if node else None
     verdict = NodeVerdict(
-        name, not reason, TEXTS[reason], points, need, account_of(offer, load) if offer else None
+        name, fits=not reason, reason=reason or FITS, score=points, need_milli=need, account=account
     )
-    if not (offer and verdict.account):
+    if not (node and account):
         return verdict
-    if reason == Reason.INSUFFICIENT_CPU:
-        verdict.short_milli = need - verdict.account.free_milli
-    if reason == Reason.NO_CARD_WITH_ROOM and claim.share:
-        used = sorted(verdict.account.cards)[claim.share.devices - 1]
-        verdict.short_of_card = round(used + offer.cards.grains_of(claim.share) / offer.cards.grains - 1, 9)
-    if claim.cost.request_milli:
-        excess = load.request_milli + claim.cost.request_milli - offer.allocatable_milli
+    if reason is Reason.INSUFFICIENT_CPU:
+        verdict.short_milli = need - account.free_milli
+    if reason is Reason.NO_CARD_WITH_ROOM and pod.share and node.cards:
+        used = sorted(account.cards)[pod.share.devices - 1]
+        verdict.short_of_card = round(used + node.cards.size_of(pod.share) / node.cards.capacity - 1, 9)
+    if pod.cpu.total_milli:
+        excess = node.requested.cpu.total_milli + pod.cpu.total_milli - node.cpu.allocatable_milli
         verdict.over_allocatable_milli = max(excess, 0)
     return verdict
 

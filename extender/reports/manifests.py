@@ -5,11 +5,12 @@ from typing import Any
 
 from msgspec import Struct
 
-from extender.errors import quoted
-from extender.objects import Pod, convert, dig, unquoted_values
-from extender.rules.shares import Problem, is_share_key, read_share
-from extender.rules.slips import slips
+from extender.gpu.lint import lint
+from extender.gpu.shares import Problem, is_share_key, read_share
+from extender.kube.decoding import convert, dig, unquoted_values
+from extender.kube.objects import Pod
 from extender.sources.files import TEMPLATE_PATHS, object_name
+from extender.text import quoted
 
 _SECTIONS = ("annotations", "labels")
 
@@ -42,7 +43,7 @@ def check_objects(trees: Iterable[dict[str, Any]], file: str) -> Checked:
         problems = [*_misplaced(tree, template_path), *_unquoted(template), *read_share(pod)[1]]
         result.checked += 1
         result.problems += [Finding(file, name, problem.code, problem.message) for problem in problems]
-        result.warnings += [Finding(file, name, "warning", message) for message in slips(pod)]
+        result.warnings += [Finding(file, name, "warning", message) for message in lint(pod)]
     return result
 
 

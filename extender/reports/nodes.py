@@ -3,17 +3,19 @@
 from collections.abc import Iterator
 
 from msgspec import Struct
-from msgspec.structs import astuple
+from msgspec.structs import asdict
 
-from extender.ledger.ledger import Ledger
-from extender.rules.allocatable import DEFAULT_SCHEDULER, Figures, allowed, obstacle
-from extender.rules.cards import used_grains
-from extender.rules.claims import Load
-from extender.rules.columns import free_milli
-from extender.rules.offers import ASSUMED, CPU_MANAGER, MANAGED_TAINT, Offer
-from extender.rules.reasons import TEXTS, Reason
-from extender.rules.shares import Problem
-from extender.rules.values import cpu_text
+from extender.cpu import formula
+from extender.cpu.allocatable import Figures, allowed, why_not_raised
+from extender.cpu.node_cpu import ASSUMED
+from extender.fit.node_info import NodeInfo
+from extender.fit.reasons import Reason
+from extender.gpu.cards import OUTSIDE_POOL
+from extender.gpu.shares import Problem
+from extender.kube.keys import CPU_MANAGER, MANAGED_TAINT
+from extender.kube.quantities import cpu_text
+from extender.settings import DEFAULT_SCHEDULER
+from extender.state.cluster import ClusterState
 
 
 class Account(Struct, gc=False):
@@ -35,45 +37,49 @@ class NodeReport(Account, gc=False):
     flags: tuple[Problem, ...]
 
 
-def account_of(offer: Offer, load: Load) -> Account:
-    pinned = offer.pinned_milli(load)
+def account_of(node: NodeInfo) -> Account:
+    cpu, requested, cards = node.cpu, node.requested.cpu, node.cards or OUTSIDE_POOL
+    pinned = formula.pinned_milli(cpu, requested)
     return Account(
-        physical_milli=offer.physical_milli,
-        allocatable_milli=offer.allocatable_milli,
-        ratio=offer.cpu_ratio.value,
-        ratio_source=offer.cpu_ratio.source,
-        policy="static" if offer.cpu_policy.static else "none",
-        policy_source=offer.cpu_policy.source,
+        physical_milli=cpu.physical_milli,
+        allocatable_milli=cpu.allocatable_milli,
+        ratio=cpu.ratio.value,
+        ratio_source=cpu.ratio.source,
+        policy="static" if cpu.policy.static else "none",
+        policy_source=cpu.policy.source,
         pinned_milli=pinned,
-        shared_milli=load.request_milli - pinned,
-        free_milli=free_milli(offer, load),
-        card_memory_bytes=offer.cards.memory_bytes or None,
-        cards=tuple(used / offer.cards.grains for used in used_grains(offer.cards, load.sharers)),
+        shared_milli=requested.total_milli - pinned,
+        free_milli=formula.free_milli(cpu, requested),
+        card_memory_bytes=cards.memory_bytes or None,
+        cards=tuple(used / cards.capacity for used in node.card_usage()),
     )
 
 
-def accounts(ledger: Ledger) -> Iterator[tuple[str, Offer, Load, Account]]:
-    for name in sorted(ledger.node_names()):
-        offer, load = ledger.state(name)
-        if offer:
-            yield name, offer, load, account_of(offer, load)
+def all_nodes(state: ClusterState) -> Iterator[tuple[str, NodeInfo]]:
+    """One at a time, so that a large cluster does not hold up filter."""
+    for name in sorted(state.ledger.node_names()):
+        if node := state.ledger.node(name):
+            yield name, node
 
 
-def node_reports(ledger: Ledger) -> list[NodeReport]:
-    ledger.freshness.require()
-    return [
-        NodeReport(*astuple(account), name, tuple(_flags(offer, load, account)))  # type: ignore[call-arg]
-        for name, offer, load, account in accounts(ledger)
-    ]
+def node_reports(state: ClusterState) -> list[NodeReport]:
+    state.freshness.require()
+    return [_report(name, node) for name, node in all_nodes(state)]
 
 
-def _flags(offer: Offer, load: Load, account: Account) -> Iterator[Problem]:
-    for message in offer.malformed + offer.cards.malformed:
+def _report(name: str, node: NodeInfo) -> NodeReport:
+    account = account_of(node)
+    return NodeReport(**asdict(account), name=name, flags=tuple(_flags(node, account)))
+
+
+def _flags(node: NodeInfo, account: Account) -> Iterator[Problem]:
+    cpu, cards = node.cpu, node.cards or OUTSIDE_POOL
+    for message in cpu.malformed + cards.malformed:
         yield Problem("malformed", message)
-    if offer.cpu_refusal == Reason.STATIC_MEMORY_MANAGER:
-        yield Problem("static-memory", f"{TEXTS[offer.cpu_refusal]}; remove its memory ratio")
-    if why := _why_not_raised(offer, load):
-        yield Problem("not-raised", f"allocatable is still {cpu_text(offer.allocatable_milli)}: {why}")
+    if cpu.overcommits_static_memory and not cpu.ratio.invalid:
+        yield Problem("static-memory", f"{Reason.STATIC_MEMORY_MANAGER}; remove its memory ratio")
+    if why := _why_still_real(node):
+        yield Problem("not-raised", f"allocatable is still {cpu_text(cpu.allocatable_milli)}: {why}")
     if account.ratio > 1 and account.policy_source == ASSUMED:
         yield Problem("assumed-policy", f"the static CPU manager is only assumed; set {CPU_MANAGER}")
     if account.pinned_milli > account.physical_milli:
@@ -86,20 +92,24 @@ def _flags(offer: Offer, load: Load, account: Account) -> Iterator[Problem]:
     for card, used in enumerate(account.cards):
         if used > 1:
             yield Problem("over-card", f"card {card} holds shares of {used:.0%} of its size")
-    if offer.cards.in_pool and load.whole_gpus:
+    if cards.in_pool and node.requested.whole_gpus:
         yield Problem(
             "whole-gpu-pod", "a whole-GPU pod is in the share pool; no share lands here until it leaves"
         )
 
 
-def _why_not_raised(offer: Offer, load: Load) -> str | None:
-    real = Figures(offer.physical_milli, offer.physical_milli)
-    if offer.cpu_ratio.value == 1 or offer.allocatable_milli > offer.physical_milli or offer.physical_invalid:
+def _why_still_real(node: NodeInfo) -> str | None:
+    cpu = node.cpu
+    real = Figures(cpu.physical_milli, cpu.physical_milli)
+    if cpu.ratio.value == 1 or cpu.allocatable_milli > cpu.physical_milli or cpu.physical_invalid:
         return None
-    if allowed(real, offer, load, DEFAULT_SCHEDULER) == real:
-        return obstacle(offer, DEFAULT_SCHEDULER) or "the ratio adds nothing to the cores that are not pinned"
+    if allowed(real, cpu, node.requested.cpu, DEFAULT_SCHEDULER) == real:
+        return (
+            why_not_raised(cpu, DEFAULT_SCHEDULER)
+            or "the ratio adds nothing to the cores that are not pinned"
+        )
     waiting = "no node webhook is running, or it awaits the node's next status write (up to 5 minutes)"
     # We are not told which scheduler the webhook serves.
-    if obstacle(offer, "a second scheduler"):
+    if why_not_raised(cpu, "a second scheduler"):
         return f"{waiting}; with a second scheduler, it also needs the taint {MANAGED_TAINT}:NoSchedule"
     return waiting

@@ -7,62 +7,56 @@ its way can no longer land; that is how an unanswered one is settled.
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from msgspec.structs import replace
-
-from extender.errors import ApiError, ExtenderError
-from extender.ledger.ledger import Ledger
-from extender.rules.cards import pick_cards, used_grains
-from extender.rules.claims import CARDS_ANNOTATION, Claim, claim_of, is_finished
-from extender.rules.fit import judge
-from extender.rules.reasons import reason_text
-from extender.scheduling.waiting import touch
-
-if TYPE_CHECKING:
-    from extender.sources.api import Api
+from extender.errors import ApiError, BindRefusedError, ConflictError, RejectedError
+from extender.fit.pod_info import PodInfo, pod_info_of
+from extender.gpu.card_choice import format_cards
+from extender.kube import keys
+from extender.kube.api import Api
+from extender.state.cluster import ClusterState
 
 # Each bind holds a thread while it waits for the API server, and the other verbs need some too.
 MAX_BINDS_IN_FLIGHT = 1000
 _ATTEMPTS = 3
 
 
-class RefusedError(ExtenderError):
-    """The pod must not go on this node now."""
-
-
 class Binder:
     """Without an API (on a snapshot), a bind changes only the ledger."""
 
-    def __init__(self, ledger: Ledger, api: "Api | None") -> None:
-        self._ledger, self._api = ledger, api
+    def __init__(self, state: ClusterState, api: Api | None) -> None:
+        self._state, self._ledger, self._api = state, state.ledger, api
         self._turns = threading.Condition()
         self._in_flight: set[str] = set()
         # Reservations whose Binding may or may not have landed.
-        self.in_doubt: dict[str, Claim] = {}
+        self._in_doubt: dict[str, PodInfo] = {}
 
-    def bind(self, namespace: str, name: str, uid: str, node: str) -> Claim:
-        self._ledger.freshness.require()
+    @property
+    def binds_in_doubt(self) -> int:
+        return len(self._in_doubt)
+
+    def bind(self, namespace: str, name: str, uid: str, node: str) -> PodInfo:
+        self._state.freshness.require()
         with self._turn(uid):
             self._settle_if_in_doubt(uid)
-            claim = self._ledger.claim(uid)
-            if not claim or (claim.namespace, claim.name) != (namespace, name):
-                claim = self._fetch(self._api, namespace, name, uid) if self._api else None
+            pod = self._ledger.pod(uid)
+            if not pod or (pod.namespace, pod.name) != (namespace, name):
+                pod = _fetch(self._api, namespace, name, uid) if self._api else None
             for _ in range(_ATTEMPTS):
-                if claim is None:
-                    raise RefusedError("there is no live pod of that name and UID")
-                placed, reserved = self._reserve(claim, node)
-                if not (reserved and self._api):
-                    return placed
-                claim = self._create_binding(self._api, placed)
-                if claim and claim.node == node:
-                    return claim
-            raise RefusedError("the pod keeps changing")
+                if pod is None:
+                    raise BindRefusedError("there is no live pod of that name and UID")
+                reservation = self._ledger.check_and_reserve(pod, node)
+                if not (reservation.is_new and self._api):
+                    return reservation.pod
+                pod = self._create_binding(self._api, reservation.pod)
+                if pod and pod.node == node:
+                    return pod
+            raise BindRefusedError("the pod keeps changing")
 
     def settle_doubts(self) -> None:
         """One that cannot be settled yet does not hold up the others."""
         failure = None
-        for uid in list(self.in_doubt):
+        for uid in list(self._in_doubt):
             try:
                 with self._turn(uid):
                     self._settle_if_in_doubt(uid)
@@ -72,8 +66,8 @@ class Binder:
             raise failure
 
     def _settle_if_in_doubt(self, uid: str) -> None:
-        if self._api and uid in self.in_doubt:
-            self._settle(self._api, self.in_doubt[uid])
+        if self._api and uid in self._in_doubt:
+            self._settle(self._api, self._in_doubt[uid])
 
     @contextmanager
     def _turn(self, uid: str) -> Iterator[None]:
@@ -81,7 +75,7 @@ class Binder:
         with self._turns:
             self._turns.wait_for(lambda: uid not in self._in_flight)
             if len(self._in_flight) >= MAX_BINDS_IN_FLIGHT:
-                raise RefusedError(f"{MAX_BINDS_IN_FLIGHT} binds are waiting for the API server already")
+                raise BindRefusedError(f"{MAX_BINDS_IN_FLIGHT} binds are waiting for the API server already")
             self._in_flight.add(uid)
         try:
             yield
@@ -90,77 +84,58 @@ class Binder:
                 self._in_flight.remove(uid)
                 self._turns.notify_all()
 
-    def _reserve(self, claim: Claim, node: str) -> tuple[Claim, bool]:
-        """The claim on the node, and whether it is new there."""
-        ledger = self._ledger
-        with ledger.lock:
-            for version in (ledger.claim(claim.uid), claim):
-                if version and version.node == node:
-                    return version, False
-                if version and version.node:
-                    raise RefusedError(f"it is bound to {version.node} already")
-            if reason := judge(ledger.view([node], claim).columns, claim, ledger.pooled)[0]:
-                raise RefusedError(reason_text(reason, claim.problems))
-            placed = replace(claim, node=node)
-            if ledger.pooled and claim.share:
-                offer, load = ledger.state(node, claim)
-                assert offer
-                used = used_grains(offer.cards, load.sharers)
-                placed = replace(placed, cards=pick_cards(offer.cards, used, claim.share))
-            ledger.reserve(placed)
-        return placed, True
-
-    def _create_binding(self, api: "Api", placed: Claim) -> Claim | None:
+    def _create_binding(self, api: Api, placed: PodInfo) -> PodInfo | None:
         """Returns the pod as it is afterwards: bound, gone, or changed and worth another try."""
         try:
             api.create_binding(placed.namespace, placed.name, _binding(placed))
-        except ApiError as error:
-            if 400 <= error.status < 500 and error.status not in (408, 409):
-                self._ledger.release(placed.uid)
+        except ConflictError:
+            return self._settle(api, placed)
+        except RejectedError:
+            self._ledger.release(placed.uid)
+            raise
+        except ApiError:
+            pod = self._settle(api, placed)
+            if not (pod and pod.node):
                 raise
-            self.in_doubt[placed.uid] = placed
-            claim = self._settle(api, placed)
-            if error.status != 409 and not (claim and claim.node):
-                raise
-            return claim
+            return pod
         return placed
 
-    def _settle(self, api: "Api", placed: Claim) -> Claim | None:
+    def _settle(self, api: Api, placed: PodInfo) -> PodInfo | None:
         """Finds out what became of a Binding. While that raises, the reservation stays in doubt."""
 
-        def may_yet_land(claim: Claim | None) -> bool:
-            return claim is not None and not claim.node and _version(claim) == _version(placed)
+        def may_yet_land(pod: PodInfo | None) -> bool:
+            return pod is not None and not pod.node and _version(pod) == _version(placed)
 
-        claim = self._fetch(api, placed.namespace, placed.name, placed.uid)
-        if may_yet_land(claim):
+        self._in_doubt[placed.uid] = placed
+        pod = _fetch(api, placed.namespace, placed.name, placed.uid)
+        if may_yet_land(pod):
             with suppress(ApiError):
-                touch(api, placed)
-            claim = self._fetch(api, placed.namespace, placed.name, placed.uid)
-        if may_yet_land(claim):
-            raise ApiError(0, f"cannot tell yet whether {placed.full_name} is bound; its room stays reserved")
-        with self._ledger.lock:
-            if not (claim and claim.node):
-                self._ledger.release(placed.uid)
-            elif self._ledger.is_reserved(placed.uid):
-                self._ledger.reserve(claim)  # where it really is, until the watch shows that
-        del self.in_doubt[placed.uid]
-        return claim
-
-    @staticmethod
-    def _fetch(api: "Api", namespace: str, name: str, uid: str) -> Claim | None:
-        pod = api.get_pod(namespace, name)
-        return claim_of(pod) if pod and pod.metadata.uid == uid and not is_finished(pod) else None
+                api.requeue(placed.namespace, placed.name, placed.uid)
+            pod = _fetch(api, placed.namespace, placed.name, placed.uid)
+        if may_yet_land(pod):
+            raise ApiError(f"cannot tell yet whether {placed.full_name} is bound; its room stays reserved")
+        if pod and pod.node:
+            self._ledger.correct_reservation(pod)
+        else:
+            self._ledger.release(placed.uid)
+        del self._in_doubt[placed.uid]
+        return pod
 
 
-def _version(claim: Claim) -> str:
-    return claim.unbound.resource_version if claim.unbound else ""
+def _fetch(api: Api, namespace: str, name: str, uid: str) -> PodInfo | None:
+    pod = api.get_pod(namespace, name)
+    return pod_info_of(pod) if pod and pod.metadata.uid == uid and not pod.finished else None
 
 
-def _binding(placed: Claim) -> dict[str, Any]:
+def _version(pod: PodInfo) -> str:
+    return pod.pending.resource_version if pod.pending else ""
+
+
+def _binding(placed: PodInfo) -> dict[str, Any]:
     """The API server copies its annotations to the pod in the same write."""
     metadata: dict[str, Any] = {"name": placed.name, "uid": placed.uid, "resourceVersion": _version(placed)}
-    if placed.cards and placed.unbound:
-        cards = {CARDS_ANNOTATION: ",".join(map(str, placed.cards))}
-        metadata["annotations"] = cards | dict(placed.unbound.keep_node_annotations)
+    if placed.cards and placed.pending:
+        cards = {keys.GPU_CARDS: format_cards(placed.cards)}
+        metadata["annotations"] = cards | dict(placed.pending.keep_node_annotations)
     target = {"kind": "Node", "name": placed.node}
     return {"apiVersion": "v1", "kind": "Binding", "metadata": metadata, "target": target}

@@ -1,1 +1,1 @@
-"""Where the ledger's contents come from: the API server or a file. Nothing here decides anything."""
+"""Where the state comes from: the API server or a file. Nothing here decides anything."""

@@ -9,8 +9,10 @@ from typing import Any
 import yaml
 from msgspec import Raw
 
-from extender.errors import InputError, TooLargeError, quoted
-from extender.objects import Fields, dig, parse
+from extender.errors import InputError, TooLargeError
+from extender.kube.decoding import dig, parse
+from extender.kube.objects import Fields
+from extender.text import quoted
 
 MAX_JSON_BYTES = 2 * 2**30
 # PyYAML reads a few MB a second, into some fifty times as much memory.
@@ -96,7 +98,7 @@ def _opened(tree: Any, listed_kind: str, what: str) -> Iterator[dict[str, Any]]:
     kind = tree.get("kind") or listed_kind
     if not kind or not isinstance(kind, str):
         raise InputError(f"{what}: expected a Kubernetes object, found one with no kind")
-    # Other kinds are passed over, so a slip in one of ours would go unnoticed.
+    # Other kinds are passed over, so a typo in one of ours would go unnoticed.
     if (meant := _OUR_KINDS.get(kind.strip(" .").lower(), kind)) != kind:
         raise InputError(f"{what}: kind is {quoted(kind)}; expected {meant}")
     if not (kind.endswith("List") and "items" in tree):

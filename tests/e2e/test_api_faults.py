@@ -4,11 +4,11 @@ from itertools import pairwise
 
 import pytest
 
-from extender.sources.watch import PAGE_SIZE
+from extender.sources.reflector import PAGE_SIZE
 from tests.builders import node, pod
 from tests.harness.cluster import NODES
 from tests.harness.processes import wait_for
-from tests.harness.proxy import POD_LIST, POD_WATCH, TOUCH
+from tests.harness.proxy import POD_LIST, POD_WATCH, REQUEUE
 
 
 def pinned(name, **rest):
@@ -154,7 +154,7 @@ def test_the_scheduler_sees_room_before_we_do(cluster, start, settle, change):
     wait_for(lambda: extender.metric(calls) >= before + 2)
     proxy.events_flow.set()
     assert "waiting" in settle(extender)
-    assert len(proxy.seen(TOUCH)) <= 1
+    assert len(proxy.seen(REQUEUE)) <= 1
     assert not proxy.seen("PATCH .*/hopeless/")
 
 
@@ -165,5 +165,5 @@ def test_a_new_pod_gets_past_1500_refused_ones(cluster, start):
     wait_for(lambda: extender.log().count("refused default/") == 1500, interval=0.3)
     cluster.create(pod("new", 1))
     wait_for(lambda: "bound default/new" in extender.log())
-    assert (extender.log().count("refused default/"), proxy.seen(TOUCH)) == (1500, [])
+    assert (extender.log().count("refused default/"), proxy.seen(REQUEUE)) == (1500, [])
     assert extender.accounts()["node"]["shared_milli"] == 1000

@@ -1,5 +1,6 @@
 import json
 import random
+import re
 
 import pytest
 import requests
@@ -60,18 +61,25 @@ def test_the_chart_lints_in_every_shape(cluster):
         "scheduler.enabled=false,schedulerName=default-scheduler",
     ):
         cluster.run("helm", "lint", "--strict", CHART, "--set", settings)
-    for wrong in (
-        "strategy=fast",
-        "gpupool=a",
-        "webhook.resources.requests.cpu=1",
-        "schedulerName=default-scheduler",
-    ):
-        assert cluster.run("helm", "template", CHART, "--set", wrong, check=False).returncode
     manifests = cluster.run("helm", "template", CHART).stdout
     assert (
         run_extender("validate", "-", input=manifests).stdout
         == "pods and templates checked: 2, problems: 0\n"
     )
+
+
+@pytest.mark.parametrize(
+    ("wrong", "message"),
+    [
+        ("strategy=fast", "at '/strategy': value must be one of 'spread', 'pack'"),
+        ("gpupool=a", "additional properties 'gpupool' not allowed"),
+        ("webhook.resources.requests.cpu=1", "at '/webhook/resources/requests': 'not' failed"),
+        ("schedulerName=default-scheduler", "two schedulers would take the same pods"),
+    ],
+)
+def test_a_wrong_value_is_refused_by_name(cluster, wrong, message):
+    result = cluster.run("helm", "template", CHART, "--set", wrong, check=False)
+    assert (result.returncode, message in result.stderr) == (1, True), result.stderr
 
 
 def test_the_chart_ships_the_recommended_scheduler_configuration(cluster):
@@ -92,8 +100,12 @@ def test_alerts_use_metrics_that_exist(cluster, demo):
     rules = rendered(cluster, "monitoring.alerts=true")["PrometheusRule", "fit-monitoring"]["spec"]["groups"][
         0
     ]["rules"]
-    names = {line.split()[2] for line in demo.get("/metrics").text.splitlines() if line.startswith("# TYPE")}
-    assert all(any(name in rule["expr"] for name in names) for rule in rules)
+    exported = {
+        line.split()[2] for line in demo.get("/metrics").text.splitlines() if line.startswith("# TYPE")
+    }
+    used = {rule["alert"]: set(re.findall(r"\bextender_\w+", rule["expr"])) for rule in rules}
+    assert [alert for alert, names in used.items() if not names or names - exported] == []
+    assert len(used) == 4
 
 
 def test_its_pods_are_accepted_as_restricted_and_its_certificate_outlives_an_upgrade(cluster, installation):
@@ -202,8 +214,9 @@ def test_kubectl_apply_and_edits_of_a_bound_pod(cluster):
             == ""
         )
     )
-    slip = pod("slip", notes={"gpu-fraction": "1.5"})
-    assert "schedulerName" in cluster.run("kubectl", "apply", "-f", "-", input=json.dumps(slip)).stderr
+    theirs = pod("theirs", notes={"gpu-fraction": "1.5"})
+    warning = cluster.run("kubectl", "apply", "-f", "-", input=json.dumps(theirs)).stderr
+    assert warning == "Warning: this GPU share is ignored without spec.schedulerName: fit-scheduler\n"
     cluster.create(ours("bound", on="node", notes={"gpu-fraction": "0.5"}))
     assert (
         "cannot change"

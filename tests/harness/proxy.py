@@ -12,7 +12,7 @@ from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 BINDING = "POST .*/binding"
-TOUCH = "PATCH .*/status"
+REQUEUE = "PATCH .*/status"
 POD_LIST = r"GET /api/v1/pods\?.*limit="
 POD_WATCH = r"GET /api/v1/pods\?.*watch="
 

@@ -1,18 +1,22 @@
 import pytest
 
-from extender.http.access import Access
-from extender.http.app import extender_app
+from extender.http.extender_app import extender_app
+from extender.loops import Runner
 from extender.scheduling.service import Scheduling
-from tests.builders import POOL, ledger_of
+from extender.settings import Settings
+from extender.state.cluster import ClusterState
+from tests.builders import POOL, put
+from tests.unit.fakes import FakeClock
 
 
 class Served:
-    """The real app on a ledger of these objects, without a socket."""
+    """The real app on a state of these objects, without a socket."""
 
-    def __init__(self, *trees, pool=POOL, pack=False, access=Access.ANYONE):
-        self.ledger = ledger_of(*trees, pool=pool)
-        self.scheduling = Scheduling(self.ledger, pack=pack)
-        self.client = extender_app(self.scheduling, access, "kai-scale-adjust").test_client()
+    def __init__(self, *trees, api=None, **settings):
+        self.settings, self.clock = Settings(**{"demo": True, "gpu_pool": POOL} | settings), FakeClock()
+        self.state, self.runner = put(ClusterState(self.settings, self.clock), *trees), Runner(self.clock)
+        self.ledger, self.scheduling = self.state.ledger, Scheduling(self.state, self.settings, api)
+        self.client = extender_app(self.scheduling, self.runner).test_client()
 
     def ask(self, path, pod, names=None, **more):
         names = self.ledger.node_names() if names is None else names

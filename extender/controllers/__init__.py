@@ -1,0 +1,1 @@
+"""Loops that act on the cluster. Each `reconcile` reads what is, and writes what is missing."""

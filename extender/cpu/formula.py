@@ -1,0 +1,37 @@
+"""The CPU formula. A pod fits a node when its need is at most what is free.
+
+A pinned core belongs to one container, so the ratio cannot multiply it. Take 16 cores at ratio 2, with
+4 pinned and 20 shared:
+
+    free = (16 - 4) * 2 - 20 = 4
+    need = 4 * 2 + 1 = 9, for a pod that pins 4 cores and shares 1
+
+Each product is taken in float64 and truncated, as Katalyst does.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from extender.cpu.node_cpu import NodeCpu
+from extender.cpu.request import CpuRequest
+
+
+def pinned_milli(cpu: NodeCpu, requested: CpuRequest) -> int:
+    """Without the static CPU manager, nothing is pinned."""
+    return requested.pinned_milli if cpu.policy.static else 0
+
+
+def pinned_weight(cpu: NodeCpu) -> float:
+    """What one pinned core takes out of what is free."""
+    return cpu.ratio.value if cpu.policy.static else 1.0
+
+
+def free_milli(cpu: NodeCpu, requested: CpuRequest) -> int:
+    pinned = pinned_milli(cpu, requested)
+    return int((cpu.physical_milli - pinned) * cpu.ratio.value) - (requested.total_milli - pinned)
+
+
+def need_milli(pinned_weights: NDArray[np.float64], request: CpuRequest) -> NDArray[np.float64]:
+    """One pod's need on many nodes at once."""
+    pinned: NDArray[np.float64] = np.trunc(pinned_weights * float(request.pinned_milli))
+    return pinned + float(request.shared_milli)

@@ -1,0 +1,108 @@
+"""A node's CPU, as its annotations describe it: the physical cores, the ratios and the managers' policies."""
+
+from msgspec import Struct
+
+from extender.kube import keys
+from extender.kube.objects import Node
+from extender.kube.quantities import INT64_MAX, decimal, milli, resource_milli
+from extender.text import quoted
+
+ASSUMED = "assumed"
+
+
+class Ratio(Struct, frozen=True, gc=False):
+    value: float = 1.0
+    source: str = "default"
+    invalid: bool = False
+
+
+class Policy(Struct, frozen=True, gc=False):
+    static: bool
+    source: str = ASSUMED
+
+
+class NodeCpu(Struct, frozen=True, gc=False):
+    allocatable_milli: int
+    physical_milli: int
+    physical_invalid: bool
+    ratio: Ratio
+    policy: Policy
+    # We never raise memory, but a node that Katalyst raises can be unsafe for pinned pods.
+    memory_ratio: Ratio
+    memory_policy: Policy
+    raised: bool
+    tainted: bool
+    malformed: tuple[str, ...]
+
+    @property
+    def guarded(self) -> bool:
+        """Whether the scheduler's own check against allocatable could oversell the node."""
+        return self.raised or (self.policy.static and self.ratio.value > 1)
+
+    @property
+    def overcommits_static_memory(self) -> bool:
+        return self.memory_policy.static and self.memory_ratio.value > 1
+
+
+def node_cpu_of(node: Node, custom_annotations: dict[str, str]) -> NodeCpu:
+    """`custom_annotations` are those of the node's CustomNodeResource, which Katalyst's agent writes."""
+    notes, reader = node.metadata.annotations, _Reader(node, custom_annotations)
+    allocatable = resource_milli(node.status.allocatable.get("cpu"), "status.allocatable.cpu")
+    original = notes.get(keys.ORIGINAL_ALLOCATABLE)
+    physical = allocatable if original is None else milli(original)
+    if physical is None:
+        reader.complain(keys.ORIGINAL_ALLOCATABLE, original or "", "a quantity like 16 or 15500m")
+    return NodeCpu(
+        allocatable_milli=allocatable,
+        physical_milli=allocatable if physical is None else physical,
+        physical_invalid=physical is None,
+        ratio=reader.ratio(keys.CPU_RATIO, keys.REALTIME_CPU_RATIO),
+        memory_ratio=reader.ratio(keys.MEMORY_RATIO, keys.REALTIME_MEMORY_RATIO),
+        # Taking cores for pinned when they are not cannot oversubscribe them.
+        policy=reader.policy(keys.CPU_MANAGER) or Policy(static=True),
+        memory_policy=reader.policy(keys.MEMORY_MANAGER) or Policy(static=False),
+        raised=keys.RAISED in notes,
+        tainted=any(
+            (each.key, each.effect) == (keys.MANAGED_TAINT, "NoSchedule") for each in node.spec.taints
+        ),
+        malformed=reader.malformed,
+    )
+
+
+class _Reader:
+    def __init__(self, node: Node, custom_annotations: dict[str, str]) -> None:
+        self.notes, self.labels = node.metadata.annotations, node.metadata.labels
+        self.custom = custom_annotations
+        self.malformed: tuple[str, ...] = ()
+
+    def complain(self, key: str, text: str, expected: str) -> None:
+        self.malformed += (f"{key} is {quoted(text)}; expected {expected}",)
+
+    def ratio(self, key: str, realtime_key: str) -> Ratio:
+        text, source = self.notes.get(key), "annotation"
+        if text is None and key == keys.CPU_RATIO:
+            text, source = self.labels.get(key), "label"
+        if text is None:
+            return Ratio()
+        value = decimal(text)
+        if value is None:
+            self.complain(key, text, "a decimal like 1.5")
+            return Ratio(1.0, source, invalid=True)
+        if (text := self.notes.get(realtime_key)) is not None:
+            realtime = decimal(text)
+            if realtime is None:
+                self.complain(realtime_key, text, "a decimal like 1.5")
+            if realtime is None or realtime < value:
+                value, source = realtime or 1.0, "realtime annotation"
+        # The upper bound keeps every product finite.
+        return Ratio(min(max(value, 1.0), float(INT64_MAX)), source)
+
+    def policy(self, key: str) -> Policy | None:
+        sources = ((self.custom, "CustomNodeResource"), (self.notes, "annotation"), (self.labels, "label"))
+        for values, source in sources:
+            if key in values:
+                if values[key].lower() in ("static", "none"):
+                    return Policy(values[key].lower() == "static", source)
+                self.complain(key, values[key], "static or none")
+                break
+        return None

@@ -1,0 +1,78 @@
+"""The CPU that a pod requests, and how much of that the kubelet would pin."""
+
+from functools import lru_cache
+
+from msgspec import Struct
+
+from extender.kube.objects import Container, Pod, Requirements
+from extender.kube.quantities import resource_milli
+from extender.kube.requests import peak, request_milli
+
+
+class CpuRequest(Struct, frozen=True, gc=False):
+    """Of one pod, or of all on a node. These are Python integers, so sums cannot wrap."""
+
+    pinned_milli: int = 0
+    shared_milli: int = 0
+    why: str = ""
+
+    @property
+    def total_milli(self) -> int:
+        return self.pinned_milli + self.shared_milli
+
+
+# Most pods request the same as many others, and can share one record.
+_shared_record = lru_cache(maxsize=4096)(CpuRequest)
+_NO_RESOURCES = Requirements()
+
+
+def cpu_request_of(pod: Pod) -> CpuRequest:
+    spec = pod.spec
+    requests = _container_requests(pod)
+    request = peak(spec, requests)
+    pinned = 0
+    if spec.resources != _NO_RESOURCES:
+        why = "it has pod-level resources, so nothing is pinned"
+        request = _pod_level_request(spec.resources, request)
+    elif not all(map(_is_guaranteed, spec.containers + spec.init_containers)):
+        why = "it is not of Guaranteed QoS, so nothing is pinned"
+    elif pinned := peak(spec, [0 if cpu % 1000 else cpu for cpu in requests]):
+        why = "it is of Guaranteed QoS, so containers that request whole CPUs are pinned"
+    else:
+        why = "no container requests whole CPUs, so nothing is pinned"
+    overhead = resource_milli(spec.overhead.cpu, "spec.overhead.cpu")
+    return _shared_record(pinned, request + overhead - pinned, why)
+
+
+def _container_requests(pod: Pod) -> list[int]:
+    """CPU for each init container and then each app container; in a resize, the larger of spec and status."""
+    statuses = pod.status.init_container_statuses + pod.status.container_statuses
+    granted = {
+        status.name: max(
+            resource_milli(status.resources.requests.cpu, "a container status's resources.requests.cpu"),
+            resource_milli(status.allocated_resources.cpu, "a container status's allocatedResources.cpu"),
+        )
+        for status in statuses
+    }
+    requests = []
+    for container in pod.spec.init_containers + pod.spec.containers:
+        wanted = request_milli(container.resources.requests.cpu, container.resources.limits.cpu, "cpu")
+        held = granted.get(container.name, 0)
+        # The kubelet will never grant an infeasible resize, so it must not block the node.
+        refused = 0 < held < wanted and pod.condition("PodResizePending").reason == "Infeasible"
+        requests.append(held if refused else max(wanted, held))
+    return requests
+
+
+def _pod_level_request(resources: Requirements, containers_milli: int) -> int:
+    # As the API server defaults it: the pod's limit stands in only if no container requests CPU.
+    if resources.requests.cpu is None and containers_milli:
+        return containers_milli
+    return request_milli(resources.requests.cpu, resources.limits.cpu, "cpu")
+
+
+def _is_guaranteed(container: Container) -> bool:
+    requests, limits = container.resources.requests, container.resources.limits
+    cpu, memory = request_milli(None, limits.cpu, "cpu"), request_milli(None, limits.memory, "memory")
+    same_cpu = 0 < cpu == request_milli(requests.cpu, limits.cpu, "cpu")
+    return same_cpu and 0 < memory == request_milli(requests.memory, limits.memory, "memory")

@@ -1,0 +1,100 @@
+"""The small record that we keep of a pod."""
+
+import sys
+from functools import lru_cache
+
+import msgspec
+from msgspec import Struct
+
+from extender.cpu.request import CpuRequest, cpu_request_of
+from extender.fit.reasons import mentions_a_refusal
+from extender.gpu.card_choice import parse_cards
+from extender.gpu.shares import Problem, Share, read_share
+from extender.kube import keys
+from extender.kube.objects import Pod
+from extender.kube.requests import whole_gpus
+
+LOWEST_PRIORITY = -(2**31)
+
+
+class Pending(Struct, frozen=True, gc=False):
+    """What matters only until a pod is bound."""
+
+    resource_version: str
+    nominated_node: str
+    unschedulable: bool
+    refused_by_us: bool
+    keep_node_annotations: tuple[tuple[str, str], ...]
+
+
+class PodInfo(Struct, frozen=True, gc=False):
+    uid: str
+    namespace: str
+    name: str
+    node: str
+    priority: int
+    cpu: CpuRequest
+    whole_gpus: int
+    share: Share | None
+    problems: tuple[Problem, ...]
+    cards: tuple[int, ...]
+    # Only preemption reads labels, and as JSON they take a fifth of the memory.
+    labels_json: bytes
+    terminating: bool
+    mirror: bool
+    pending: Pending | None
+
+    @property
+    def full_name(self) -> str:
+        return f"{self.namespace}/{self.name}"
+
+    @property
+    def nominated_node(self) -> str:
+        return self.pending.nominated_node if self.pending else ""
+
+    def goes_before(self, other: "PodInfo") -> bool:
+        """Whether room on this pod's nominated node is held against the other pod."""
+        if self.priority == other.priority and self.nominated_node == other.nominated_node:
+            return self.uid < other.uid  # or, with room for only one, each would block the other
+        return self.priority >= other.priority and self.uid != other.uid
+
+
+def pod_info_of(pod: Pod) -> PodInfo:
+    metadata, node = pod.metadata, pod.spec.node_name
+    share, problems = read_share(pod)
+    return PodInfo(
+        uid=metadata.key,
+        namespace=sys.intern(metadata.namespace or "default"),
+        name=metadata.name,
+        node=sys.intern(node),
+        priority=pod.spec.priority,
+        cpu=cpu_request_of(pod),
+        whole_gpus=whole_gpus(pod.spec),
+        share=share,
+        problems=problems,
+        cards=parse_cards(metadata.annotations.get(keys.GPU_CARDS, "")) if share and node else (),
+        labels_json=_shared_copy(msgspec.json.encode(metadata.labels)) if node else b"{}",
+        terminating=bool(metadata.deletion_timestamp),
+        mirror=keys.MIRROR_POD in metadata.annotations,
+        pending=None if node else _pending(pod),
+    )
+
+
+@lru_cache(maxsize=256)
+def _shared_copy(data: bytes) -> bytes:
+    """Replicas, which have the same labels, are listed one after another."""
+    return data
+
+
+def _pending(pod: Pod) -> Pending:
+    scheduled = pod.condition("PodScheduled")
+    unschedulable = (scheduled.status, scheduled.reason) == ("False", "Unschedulable")
+    return Pending(
+        resource_version=pod.metadata.resource_version,
+        nominated_node=pod.status.nominated_node_name,
+        unschedulable=unschedulable,
+        refused_by_us=unschedulable and mentions_a_refusal(scheduled.message),
+        keep_node_annotations=tuple(
+            item for item in keys.KEEP_NODE.items() if item[0] not in pod.metadata.annotations
+        ),
+    )

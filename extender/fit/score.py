@@ -1,0 +1,44 @@
+"""How well a pod suits each node, from 0 to 10."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from extender.cpu.formula import need_milli
+from extender.fit.columns import Columns, Mask
+from extender.fit.pod_info import PodInfo
+from extender.fit.verdict import judge
+from extender.gpu.shares import Share
+from extender.settings import Settings
+
+MAX_SCORE = 10
+Scores = NDArray[np.intp]
+
+
+def score(nodes: Columns, pod: PodInfo, settings: Settings) -> Scores:
+    """0 where the pod does not fit."""
+    fitting = judge(nodes, pod).fitting
+    if pod.share and nodes.counts_cards:
+        scores = _by_cards(nodes, pod.share)
+    else:
+        scores = _by_cpu(nodes, pod, fitting, settings)
+    scores *= fitting
+    return scores
+
+
+def _by_cards(nodes: Columns, share: Share) -> Scores:
+    """Cards that are in use come first, and then nodes that have such cards."""
+    on_used_cards = nodes.have_room_for(share, skipped=nodes["unused_cards"])
+    has_shares = nodes["unused_cards"] < nodes["cards"]
+    return np.where(on_used_cards, MAX_SCORE, has_shares * (MAX_SCORE // 2))
+
+
+def _by_cpu(nodes: Columns, pod: PodInfo, fitting: Mask, settings: Settings) -> Scores:
+    left = (
+        (nodes["free_milli"] - need_milli(nodes["pinned_weight"], pod.cpu)) * MAX_SCORE / nodes["total_milli"]
+    )
+    scores: Scores = np.maximum(left, 0).astype(np.intp)
+    if settings.strategy == "pack":
+        # The fullest node must stand alone at the top: kube-scheduler settles a tie by spreading.
+        least = left.min(where=fitting & (left >= 0), initial=MAX_SCORE)
+        scores = MAX_SCORE - scores - ((scores == int(least)) & (left != least))
+    return scores

@@ -1,0 +1,81 @@
+"""Which pods, beyond those that kube-scheduler picked, must leave a node for a pod to fit."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+
+from extender.fit.disruption import DisruptionCheck
+from extender.fit.node_info import NodeInfo
+from extender.fit.pod_info import LOWEST_PRIORITY, PodInfo
+from extender.fit.verdict import refusal
+from extender.gpu.cards import Cards
+from extender.gpu.shares import Share
+
+
+def extra_victims(
+    preemptor: PodInfo, node: NodeInfo, picked: list[PodInfo], others: list[PodInfo], pdbs: DisruptionCheck
+) -> tuple[list[PodInfo], int] | None:
+    """The pods to add to `picked`, and how many of them violate a budget; None if nothing would do."""
+    cards, share = node.cards, preemptor.share
+
+    def passes(trial: NodeInfo) -> bool:
+        return not refusal(trial, preemptor)
+
+    def expendability(pod: PodInfo) -> tuple[object, ...]:
+        relief = pod.cpu.pinned_milli * node.cpu.ratio.value + pod.cpu.shared_milli
+        card_relief = cards.size_of(pod.share) if cards and pod.share and share else 0
+        return not pod.terminating, pod.priority, -card_relief, -relief, pod.uid
+
+    def violations(victims: list[PodInfo]) -> int:
+        return len(pdbs.violators(picked + victims) - {pod.uid for pod in picked})
+
+    def harm(victims: list[PodInfo]) -> tuple[int, int, int]:
+        living = [pod.priority for pod in victims if not pod.terminating]
+        return violations(victims), max(living, default=LOWEST_PRIORITY), len(living)
+
+    node = node.minus(picked)
+    if passes(node):
+        return [], 0
+    # Deleting a static pod's mirror stops nothing.
+    candidates = sorted(
+        (pod for pod in others if pod.priority < preemptor.priority and not pod.mirror), key=expendability
+    )
+    emptied = node.minus(candidates)
+    if not passes(emptied):
+        return None
+    protected = pdbs.violators(picked + candidates)
+
+    # Pods get their places back in this order, so the last are the likeliest victims.
+    order = candidates[::-1]
+    order.sort(key=lambda pod: (pod.terminating, pod.uid not in protected, -pod.priority))
+    orders = [order]
+    if cards and share:
+        clearings = sorted(_clearings(node, cards, share, order), key=harm)
+        on_best_cards = {pod.uid for victims in clearings[: share.devices] for pod in victims}
+        orders.append(sorted(order, key=lambda pod: pod.uid in on_best_cards))
+    best = min((_reprieve(each, emptied, passes)[1] for each in orders), key=harm)
+    return best, violations(best)
+
+
+def _clearings(node: NodeInfo, cards: Cards, share: Share, order: list[PodInfo]) -> Iterator[list[PodInfo]]:
+    """For each card that can be given room for the share, the pods that must leave it."""
+
+    def has_room(card: int, trial: NodeInfo) -> bool:
+        return trial.card_usage()[card] <= cards.most_used_for(share)
+
+    for card in range(cards.count):
+        pods = [pod for pod in order if card in pod.cards]
+        if has_room(card, emptied := node.minus(pods)):
+            yield _reprieve(pods, emptied, partial(has_room, card))[1]
+
+
+def _reprieve(
+    pods: Sequence[PodInfo], node: NodeInfo, passes: Callable[[NodeInfo], bool]
+) -> tuple[NodeInfo, list[PodInfo]]:
+    """Puts back, in order, each pod that leaves enough room. Whole runs are tried at once."""
+    if passes(restored := node.plus(pods)):
+        return restored, []
+    if len(pods) == 1:
+        return node, list(pods)
+    node, first = _reprieve(pods[: len(pods) // 2], node, passes)
+    node, second = _reprieve(pods[len(pods) // 2 :], node, passes)
+    return node, first + second

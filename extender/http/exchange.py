@@ -1,0 +1,42 @@
+"""What every endpoint does alike: reading the body, and answering a failure."""
+
+import logging
+from codecs import BOM_UTF8
+from collections.abc import Callable, Mapping
+from http import HTTPStatus
+from wsgiref.types import WSGIEnvironment
+
+from gunicorn.http.errors import ParseException
+from msgspec.json import encode
+
+from extender.errors import ExtenderError, InputError, TooLargeError
+
+log = logging.getLogger(__name__)
+
+Query = Mapping[str, str]
+# From a request's body and query to the JSON of its answer.
+Handler = Callable[[bytes, Query], bytes]
+
+
+def read_body(environ: WSGIEnvironment, max_bytes: int) -> bytes:
+    declared = int(environ.get("CONTENT_LENGTH") or 0)
+    try:
+        # A chunked body declares no length.
+        data: bytes = b"" if declared > max_bytes else environ["wsgi.input"].read(declared or max_bytes + 1)
+    except (OSError, ParseException) as error:
+        raise InputError(f"request body: cut short or badly chunked ({type(error).__name__})") from None
+    if max(declared, len(data)) > max_bytes:
+        raise TooLargeError(f"request body: larger than {max_bytes >> 20} MiB")
+    # curl sends a file as it was saved.
+    return data.removeprefix(BOM_UTF8)
+
+
+def error_json(message: str) -> bytes:
+    return encode({"Error": message})
+
+
+def failure(error: Exception) -> tuple[HTTPStatus, bytes]:
+    if isinstance(error, ExtenderError):
+        return error.status, error_json(str(error))
+    log.error("a request failed", exc_info=error)
+    return HTTPStatus.INTERNAL_SERVER_ERROR, error_json("internal error; the extender's log has the cause")

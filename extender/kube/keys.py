@@ -1,0 +1,34 @@
+"""The annotations, labels and taints that we read and write. gpu/shares.py has those of a share."""
+
+_KATALYST = "katalyst.kubewharf.io/"
+
+# Set on nodes by the operator, or by Katalyst.
+CPU_RATIO = _KATALYST + "cpu_overcommit_ratio"
+MEMORY_RATIO = _KATALYST + "memory_overcommit_ratio"
+REALTIME_CPU_RATIO = _KATALYST + "realtime_cpu_overcommit_ratio"
+REALTIME_MEMORY_RATIO = _KATALYST + "realtime_memory_overcommit_ratio"
+CPU_MANAGER = _KATALYST + "overcommit_cpu_manager"
+MEMORY_MANAGER = _KATALYST + "overcommit_memory_manager"
+MANAGED_TAINT = "fit-extender/managed"
+
+# Stored by us on nodes.
+ORIGINAL_ALLOCATABLE = _KATALYST + "original_allocatable_cpu"
+ORIGINAL_CAPACITY = _KATALYST + "original_capacity_cpu"
+# Present while allocatable is above the real figure, which outlasts a lowered or removed ratio.
+RAISED = "fit-extender/raised"
+
+# Stored by us on pods.
+GPU_CARDS = "fit-extender/gpu-cards"
+RETRY = "fit-extender/retry"
+# Each tells an autoscaler not to drain the pod's node.
+KEEP_NODE = {
+    "cluster-autoscaler.kubernetes.io/safe-to-evict": "false",
+    "karpenter.sh/do-not-disrupt": "true",
+}
+
+# Set by Kubernetes and by NVIDIA's GPU feature discovery.
+MIRROR_POD = "kubernetes.io/config.mirror"
+GPU_COUNT = "nvidia.com/gpu.count"
+GPU_MEMORY = "nvidia.com/gpu.memory"
+GPU_PRODUCT = "nvidia.com/gpu.product"
+MIG_ENABLED = "node-role.kubernetes.io/mig-enabled"

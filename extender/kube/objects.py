@@ -1,0 +1,142 @@
+"""The fields that we read of Kubernetes objects. Decoding skips all others."""
+
+from msgspec import Struct, field
+
+# The API server sends strings; people also write numbers.
+Quantity = str | int | float
+
+
+class Fields(Struct, frozen=True, gc=False, rename="camel"):
+    """Some fields of a Kubernetes type."""
+
+
+class Metadata(Fields, frozen=True):
+    name: str = ""
+    namespace: str = "default"
+    uid: str = ""
+    resource_version: str = ""
+    deletion_timestamp: str = ""
+    labels: dict[str, str] = {}
+    annotations: dict[str, str] = {}
+
+    @property
+    def key(self) -> str:
+        """The UID. Hand-written objects have none."""
+        return self.uid or f"{self.namespace}/{self.name}"
+
+
+class Object(Fields, frozen=True):
+    kind: str = ""
+    metadata: Metadata = field(default_factory=Metadata)
+
+
+class Resources(Fields, frozen=True):
+    cpu: Quantity | None = None
+    memory: Quantity | None = None
+    gpu: Quantity | None = field(default=None, name="nvidia.com/gpu")
+
+
+class Requirements(Fields, frozen=True):
+    requests: Resources = Resources()
+    limits: Resources = Resources()
+
+
+class Container(Fields, frozen=True):
+    name: str = ""
+    restart_policy: str = ""
+    resources: Requirements = Requirements()
+
+
+class ContainerStatus(Fields, frozen=True):
+    name: str = ""
+    resources: Requirements = Requirements()
+    allocated_resources: Resources = Resources()
+
+
+class Condition(Fields, frozen=True):
+    type: str = ""
+    status: str = ""
+    reason: str = ""
+    message: str = ""
+
+
+class PodSpec(Fields, frozen=True):
+    node_name: str = ""
+    scheduler_name: str = "default-scheduler"
+    priority: int = 0
+    containers: tuple[Container, ...] = ()
+    init_containers: tuple[Container, ...] = ()
+    resources: Requirements = Requirements()
+    overhead: Resources = Resources()
+
+
+class PodStatus(Fields, frozen=True):
+    phase: str = ""
+    nominated_node_name: str = ""
+    conditions: tuple[Condition, ...] = ()
+    container_statuses: tuple[ContainerStatus, ...] = ()
+    init_container_statuses: tuple[ContainerStatus, ...] = ()
+
+
+class Pod(Object, frozen=True):
+    spec: PodSpec = PodSpec()
+    status: PodStatus = PodStatus()
+
+    @property
+    def finished(self) -> bool:
+        return self.status.phase in ("Succeeded", "Failed")
+
+    def condition(self, kind: str) -> Condition:
+        for condition in self.status.conditions:
+            if condition.type == kind:
+                return condition
+        return Condition()
+
+
+class Taint(Fields, frozen=True):
+    key: str = ""
+    effect: str = ""
+
+
+class NodeSpec(Fields, frozen=True):
+    taints: tuple[Taint, ...] = ()
+
+
+class NodeSystemInfo(Fields, frozen=True):
+    boot_id: str = field(default="", name="bootID")
+
+
+class NodeStatus(Fields, frozen=True):
+    allocatable: dict[str, Quantity] = {}
+    capacity: dict[str, Quantity] = {}
+    node_info: NodeSystemInfo = NodeSystemInfo()
+
+
+class Node(Object, frozen=True):
+    spec: NodeSpec = NodeSpec()
+    status: NodeStatus = field(default_factory=NodeStatus)
+
+
+class Requirement(Fields, frozen=True):
+    key: str
+    operator: str
+    values: tuple[str, ...] = ()
+
+
+class Selector(Fields, frozen=True):
+    match_labels: dict[str, str] = {}
+    match_expressions: tuple[Requirement, ...] = ()
+
+
+class PodDisruptionBudgetSpec(Fields, frozen=True):
+    selector: Selector | None = None
+
+
+class PodDisruptionBudgetStatus(Fields, frozen=True):
+    disruptions_allowed: int = 0
+    disrupted_pods: dict[str, str] = {}
+
+
+class PodDisruptionBudget(Object, frozen=True):
+    spec: PodDisruptionBudgetSpec = PodDisruptionBudgetSpec()
+    status: PodDisruptionBudgetStatus = field(default_factory=PodDisruptionBudgetStatus)

@@ -1,1 +1,0 @@
-"""What the extender decides, as pure functions: no I/O, clock or state."""

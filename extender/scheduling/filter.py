@@ -1,0 +1,61 @@
+"""Filter. It reserves nothing, since curl can call it too."""
+
+import logging
+from bisect import bisect_left
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from extender.fit.pod_info import PodInfo
+from extender.fit.reasons import Reason, reason_text
+from extender.settings import Settings
+from extender.state.cluster import ClusterState
+from extender.state.ledger import SentNodes
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(slots=True)
+class FilterResult:
+    fitting: list[str]
+    refused: dict[Reason, list[str]]
+
+
+class Filter:
+    def __init__(self, state: ClusterState, settings: Settings) -> None:
+        self._state, self._settings = state, settings
+        self._window_start = 0
+
+    def __call__(self, pod: PodInfo, names: list[str], sent: SentNodes | None, limit: int) -> FilterResult:
+        """With a `limit`, at most that many fitting nodes, from a window that moves on with each call."""
+        self._state.freshness.require()
+        count, generation = len(names), self._state.ledger.generation
+        # Packing a share takes the sight of every card.
+        if not 0 < limit < count or (pod.share and self._settings.gpu_pool):
+            limit = count
+        start = self._window_start % count if limit < count else 0
+        # Most calls need only a few more nodes than they return.
+        for size in (min(limit + limit // 4 + 100, count), min(4 * limit + 100, count), count):
+            window = names[start : start + size] + names[: max(start + size - count, 0)]
+            verdicts = self._state.ledger.judge(pod, window, sent)
+            fitting = verdicts.fitting.nonzero()[0]
+            if len(fitting) >= limit or size == count:
+                break
+        refused = {why: _pick(window, nodes.nonzero()[0].tolist()) for why, nodes in verdicts.refused.items()}
+        chosen = fitting[:limit].tolist()
+        if chosen and limit < count:
+            self._window_start += chosen[-1] + 1
+            # Back into the request's order, where the window ran past its end.
+            wrapped = bisect_left(chosen, count - start)
+            chosen = chosen[wrapped:] + chosen[:wrapped]
+        if refused and not chosen and self._state.refused_pods.add(pod.uid, names, generation):
+            _log_refusal(pod, refused)
+        return FilterResult(_pick(window, chosen), refused)
+
+
+def _pick(names: Sequence[str], positions: list[int]) -> list[str]:
+    return [names[position] for position in positions]
+
+
+def _log_refusal(pod: PodInfo, refused: dict[Reason, list[str]]) -> None:
+    counts = ", ".join(f"{len(nodes)} {reason_text(why, pod.problems)}" for why, nodes in refused.items())
+    log.info("refused %s on every node: %s", pod.full_name, counts, extra={"pod": pod.full_name})

@@ -1,0 +1,56 @@
+"""Everything that an operator can set. Each field is the option of the same name."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+from extender.errors import InputError
+from extender.kube.objects import Selector
+from extender.kube.selectors import parse_selector
+
+DEFAULT_SCHEDULER = "default-scheduler"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    # The source: one of these, or else the kubeconfig that kubectl would use.
+    kubeconfig: str | None = None
+    snapshot: str | None = None
+    demo: bool = False
+    # Three rounds of a watch, so that one may go silent unnoticed by users.
+    stale_after: int = 30
+
+    scheduler_name: str = DEFAULT_SCHEDULER
+    # As kube-scheduler does by default.
+    strategy: Literal["spread", "pack"] = "spread"
+    # Without a pool, shares are validated but cards are not counted.
+    gpu_pool: str | None = None
+    # These two are KAI's defaults.
+    scaling_namespace: str = "kai-scale-adjust"
+    memory_fraction: str = "0.1"
+
+    # Loopback, since bind acts with our credentials.
+    listen: str = "127.0.0.1:8888"
+    tls_cert: str | None = None
+    tls_key: str | None = None
+    client_ca: str | None = None
+
+    log_level: str = "info"
+    log_format: Literal["text", "json"] = "text"
+
+    def __post_init__(self) -> None:
+        if sum(map(bool, (self.kubeconfig, self.snapshot, self.demo))) > 1:
+            raise InputError("give only one of --kubeconfig, --snapshot and --demo")
+        _ = self.gpu_pool_selector  # A malformed one must stop the start.
+
+    @property
+    def live(self) -> bool:
+        """Whether the source is a cluster."""
+        return not (self.snapshot or self.demo)
+
+    @cached_property
+    def gpu_pool_selector(self) -> Selector | None:
+        try:
+            return parse_selector(self.gpu_pool) if self.gpu_pool else None
+        except InputError as error:
+            raise InputError(f"--gpu-pool: {error}") from None

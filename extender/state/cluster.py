@@ -1,0 +1,19 @@
+"""All the stores, as one object to pass around."""
+
+from extender.clock import REAL_CLOCK, Clock
+from extender.settings import Settings
+from extender.state.custom_node_resources import CustomNodeResources
+from extender.state.disruption_budgets import DisruptionBudgets
+from extender.state.freshness import Freshness
+from extender.state.ledger import Ledger
+from extender.state.refused_pods import RefusedPods
+
+
+class ClusterState:
+    def __init__(self, settings: Settings, clock: Clock = REAL_CLOCK) -> None:
+        self.clock = clock
+        self.freshness = Freshness(settings.stale_after, clock)
+        self.custom_node_resources = CustomNodeResources()
+        self.disruption_budgets = DisruptionBudgets()
+        self.ledger = Ledger(settings, self.custom_node_resources)
+        self.refused_pods = RefusedPods(clock)

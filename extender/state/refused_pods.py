@@ -1,0 +1,90 @@
+"""The pods that filter refused on every node that the scheduler sent, and which nodes those were.
+
+Room on any other node is of no use to such a pod: the scheduler's own checks have ruled it out.
+"""
+
+import threading
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from itertools import repeat
+
+import numpy as np
+
+from extender.clock import Clock
+
+MAX_PODS = 50_000
+# Names of nodes that are gone pile up. Past this many, we forget where each pod was refused.
+MAX_NODE_NAMES = 20_000
+_EVERYWHERE = -1
+
+
+@dataclass(frozen=True, slots=True)
+class Refusal:
+    at: float
+    # A bit for each node name: as a set of strings, 5,000 names would take 200 times the memory.
+    nodes: int = 0
+
+
+class RefusedPods:
+    def __init__(self, clock: Clock) -> None:
+        self._clock = clock
+        self._lock = threading.Lock()
+        self._refusals: dict[str, Refusal] = {}
+        self._bits: dict[str, int] = {}
+        self._oldest_generation: int | None = None
+
+    def add(self, uid: str, nodes: Sequence[str], generation: int) -> bool:
+        """`generation` is the ledger's, from before the verdict. Returns whether the pod is new here."""
+        with self._lock:
+            self._learn(nodes)
+            known = self._refusals.pop(uid, None)
+            bits = _EVERYWHERE if len(nodes) > MAX_NODE_NAMES else self._bits_of(nodes)
+            self._refusals[uid] = Refusal(self._clock.now(), bits | (known.nodes if known else 0))
+            if self._oldest_generation is None or generation < self._oldest_generation:
+                self._oldest_generation = generation
+            if len(self._refusals) > MAX_PODS:
+                del self._refusals[next(iter(self._refusals))]
+            return not known
+
+    def adopt(self, uid: str) -> None:
+        """For a pod that an earlier process refused, we know not where."""
+        with self._lock:
+            self._refusals[uid] = Refusal(0, _EVERYWHERE)
+
+    def requeued(self, uid: str, refusal: Refusal) -> None:
+        """A refusal that came meanwhile stands. The pod stays known, so that it is not logged again."""
+        with self._lock:
+            if self._refusals.get(uid) is refusal:
+                self._refusals[uid] = Refusal(refusal.at)
+
+    def forget(self, uid: str) -> None:
+        with self._lock:
+            self._refusals.pop(uid, None)
+
+    def take(self) -> tuple[dict[str, Refusal], int | None]:
+        """Every refusal, and the oldest generation of those added since the last call."""
+        with self._lock:
+            generation, self._oldest_generation = self._oldest_generation, None
+            return dict(self._refusals), generation
+
+    def waiting_for(self, uids: Iterable[str], nodes: Sequence[str]) -> list[str]:
+        """Those of the pods that we refused one of these nodes since they were last requeued."""
+        with self._lock:
+            bits = self._bits_of(nodes)
+            return [uid for uid in uids if uid in self._refusals and self._refusals[uid].nodes & bits]
+
+    def _learn(self, nodes: Sequence[str]) -> None:
+        new = [name for name in nodes if name not in self._bits]
+        if len(self._bits) + len(new) > MAX_NODE_NAMES:
+            self._bits, new = {}, list(nodes[:MAX_NODE_NAMES])
+            self._refusals = {
+                uid: replace(each, nodes=_EVERYWHERE) if each.nodes else each
+                for uid, each in self._refusals.items()
+            }
+        for name in new:
+            self._bits.setdefault(name, len(self._bits) + 1)
+
+    def _bits_of(self, nodes: Sequence[str]) -> int:
+        """Bit 0 stands for all the names that no pod was refused."""
+        positions = np.fromiter(map(self._bits.get, nodes, repeat(0)), np.intp, len(nodes))
+        return int.from_bytes(np.packbits(np.bincount(positions) > 0, bitorder="little").tobytes(), "little")

@@ -1,0 +1,52 @@
+import pytest
+
+from tests.builders import container, pod, pod_info
+
+
+def sidecar(cpu, pinned=False):
+    return container(cpu, pinned, "sidecar", restartPolicy="Always")
+
+
+def granted(cpu, **more):
+    return {"containerStatuses": [{"name": "main", "resources": {"requests": {"cpu": cpu}}}], **more}
+
+
+INFEASIBLE = [{"type": "PodResizePending", "status": "True", "reason": "Infeasible"}]
+COSTS = {
+    "best effort": (pod(), 0, 0),
+    "burstable": (pod(cpu=2), 0, 2000),
+    "guaranteed, whole": (pod(cpu=2, pinned=True), 2000, 0),
+    "guaranteed, not whole": (pod(cpu="1500m", pinned=True), 0, 1500),
+    "pins and shares": (pod(containers=[container(2, True), container("500m", True, "b")]), 2000, 500),
+    "one burstable container unpins all": (
+        pod(containers=[container(2, True), container(1, name="b")]),
+        0,
+        3000,
+    ),
+    "a burstable init container too": (
+        pod(cpu=2, pinned=True, initContainers=[container(1, name="i")]),
+        0,
+        2000,
+    ),
+    "no memory limit": (pod(containers=[{"resources": {"limits": {"cpu": 2}}}]), 0, 2000),
+    "a larger init container": (pod(cpu=1, pinned=True, initContainers=[container(4, True, "i")]), 4000, 0),
+    "a sidecar adds": (pod(cpu=2, initContainers=[sidecar(1)]), 0, 3000),
+    "a pinned sidecar": (pod(cpu=2, pinned=True, initContainers=[sidecar(1, True)]), 3000, 0),
+    "init after a sidecar": (pod(cpu=1, initContainers=[sidecar(1), container(4, name="i")]), 0, 5000),
+    "init before a sidecar": (pod(cpu=1, initContainers=[container(4, name="i"), sidecar(1)]), 0, 4000),
+    "overhead is shared": (pod(cpu=2, pinned=True, overhead={"cpu": "250m"}), 2000, 250),
+    "pod-level request": (pod(cpu=2, pinned=True, resources={"requests": {"cpu": "3"}}), 0, 3000),
+    "pod-level limit alone": (pod(resources={"limits": {"cpu": "3"}}), 0, 3000),
+    "pod-level limit over requests": (pod(cpu=1, resources={"limits": {"cpu": "3"}}), 0, 1000),
+    "pod-level memory": (pod(cpu=2, pinned=True, resources={"limits": {"memory": "1Gi"}}), 0, 2000),
+    "resizing up": (pod(cpu=4, status=granted("1")), 0, 4000),
+    "resizing down": (pod(cpu=1, pinned=True, status=granted("4")), 4000, 0),
+    "an infeasible resize": (pod(cpu=900, status=granted("1", conditions=INFEASIBLE)), 0, 1000),
+    "no wrapping": (pod(containers=[container("9E"), container("9E", name="b")]), 0, 2 * (2**63 - 1)),
+}
+
+
+@pytest.mark.parametrize(("tree", "pinned", "shared"), COSTS.values(), ids=COSTS)
+def test_cost(tree, pinned, shared):
+    cost = pod_info(tree).cpu
+    assert (cost.pinned_milli, cost.shared_milli) == (pinned, shared)

@@ -1,0 +1,30 @@
+from tests.builders import gpu_node, node, pod, share
+
+CLUSTER = (
+    *(node(name, ratio=2) for name in ("empty", "pinned", "shared", "full")),
+    node("plain"),
+    pod("a", 8, pinned=True, on="pinned"),
+    pod("b", 8, on="shared"),
+    pod("c", 32, on="full"),
+    pod("d", 12, on="plain"),
+)
+
+
+def test_spread_scores_the_cpu_that_would_be_left(serve):
+    assert serve(*CLUSTER).scores(pod(cpu=1)) == {"empty": 9, "shared": 7, "pinned": 4, "plain": 1, "full": 0}
+
+
+def test_pack_is_the_opposite_where_the_pod_fits(serve):
+    scores = serve(*CLUSTER, strategy="pack").scores(pod(cpu=1))
+    assert scores == {"empty": 1, "shared": 3, "pinned": 6, "plain": 9, "full": 0}
+
+
+def test_pack_tells_the_fullest_node_from_those_nearly_as_full(serve):
+    served = serve(node("used"), node("empty"), pod("a", "10m", on="used"), strategy="pack")
+    assert served.scores(pod(cpu="10m")) == {"used": 1, "empty": 0}
+
+
+def test_a_used_card_scores_above_a_shared_node_above_an_empty_one(serve):
+    running = share("a", "0.5", cards="0", on="used-card"), share("b", "0.9", cards="0", on="shared")
+    served = serve(gpu_node("used-card"), gpu_node("shared"), gpu_node("empty"), node("cpu"), *running)
+    assert served.scores(share()) == {"used-card": 10, "shared": 5, "empty": 0, "cpu": 0}

@@ -1,0 +1,16 @@
+from tests.builders import node, pod
+
+
+def test_nothing_is_decided_while_unsynced_or_stale(serve):
+    served, body = serve(node(), pod()), {"Pod": pod(), "NodeNames": ["node"]}
+    freshness = served.state.freshness
+    freshness.expect("pods")
+    for word in ("not synced", "stale"):
+        assert word in served.ask("/filter", pod())["Error"]
+        assert word in served.bind("pod", "node")
+        replies = [served.client.post(path, json=body) for path in ("/prioritize", "/preempt", "/explain")]
+        replies += map(served.client.get, ("/readyz", "/nodes", "/demand"))
+        assert {(reply.status_code, word in reply.json["Error"]) for reply in replies} == {(503, True)}
+        freshness.heard("pods")
+        assert served.verdicts(pod()) == {"node": "fits"}
+        served.clock.seconds += 31
