@@ -1,3 +1,3 @@
 """A kube-scheduler extender for safe CPU overcommit and GPU shares."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"

@@ -1,5 +1,6 @@
 """Everything that an operator can set. Each field is the option of the same name."""
 
+import re
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
@@ -7,6 +8,7 @@ from typing import Literal
 from extender.errors import InputError
 from extender.kube.objects import Selector
 from extender.kube.selectors import parse_selector
+from extender.text import quoted
 
 DEFAULT_SCHEDULER = "default-scheduler"
 
@@ -29,6 +31,12 @@ class Settings:
     scaling_namespace: str = "kai-scale-adjust"
     memory_fraction: str = "0.1"
 
+    publish_allocatable: bool = False
+    # The scheduler's Lease. Without one, this is the only replica, and so the leader.
+    lease: str | None = None
+    # Who `serve` is to the API server, when it has kube-scheduler's credentials.
+    publisher: str = "system:kube-scheduler"
+
     # Loopback, since bind acts with our credentials.
     listen: str = "127.0.0.1:8888"
     tls_cert: str | None = None
@@ -41,6 +49,11 @@ class Settings:
     def __post_init__(self) -> None:
         if sum(map(bool, (self.kubeconfig, self.snapshot, self.demo))) > 1:
             raise InputError("give only one of --kubeconfig, --snapshot and --demo")
+        if (self.publish_allocatable or self.lease) and not self.live:
+            raise InputError("--publish-allocatable and --lease need a cluster, not a snapshot")
+        if self.lease and not re.fullmatch(r"[-a-z0-9]+/[-.a-z0-9]+", self.lease):
+            expected = "NAMESPACE/NAME, like kube-system/kube-scheduler"
+            raise InputError(f"--lease is {quoted(self.lease)}; expected {expected}")
         _ = self.gpu_pool_selector  # A malformed one must stop the start.
 
     @property

@@ -9,8 +9,17 @@ KATALYST = "katalyst.kubewharf.io/"
 RATIO = KATALYST + "cpu_overcommit_ratio"
 POLICY = KATALYST + "overcommit_cpu_manager"
 ORIGINAL = KATALYST + "original_allocatable_cpu"
+ORIGINAL_CAPACITY = KATALYST + "original_capacity_cpu"
+RAISED = "fit-extender/raised"
+TAINTS = [{"key": "fit-extender/managed", "effect": "NoSchedule"}]
 CARDS = "fit-extender/gpu-cards"
 POOL = "pool=shares"
+HIGH_PRIORITY = {
+    "apiVersion": "scheduling.k8s.io/v1",
+    "kind": "PriorityClass",
+    "metadata": {"name": "high"},
+    "value": 100,
+}
 
 
 def container(cpu=None, pinned=False, name="main", gpus=None, **fields):
@@ -49,7 +58,7 @@ def node(
     more=None,
     **spec,
 ):
-    """`raised` makes it look as it does once a webhook has applied its ratio."""
+    """`raised` makes it look as it does once Katalyst has applied its ratio."""
     annotations = {POLICY: policy} if policy else {}
     cpu = str(cores)
     if ratio:
@@ -65,6 +74,19 @@ def node(
     }
     status = {"allocatable": resources, "capacity": dict(resources)}
     return {"apiVersion": "v1", "kind": "Node", "metadata": metadata, "spec": spec, "status": status}
+
+
+def published(figure, cores=16, notes=None, **rest):
+    """A node that we have raised to this figure."""
+    tree = node(
+        cores=cores, raised=False, notes={ORIGINAL: str(cores), RAISED: "true"} | (notes or {}), **rest
+    )
+    tree["status"]["allocatable"]["cpu"] = str(figure)
+    return tree
+
+
+def ready(status="True"):
+    return {"conditions": [{"type": "Ready", "status": status}]}
 
 
 def gpu_node(name="gpu", cards=2, memory=24576, replicas=None, labels=None, more=None, **rest):

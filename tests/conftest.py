@@ -9,10 +9,15 @@ def pytest_addoption(parser):
         metavar="FILE",
         help="run the tests marked `installed` on this cluster, and not on a local control plane",
     )
+    parser.addoption(
+        "--node-cli",
+        metavar="COMMAND",
+        help="run the tests marked `kubelet` too. It must take `exec`, `kill` and `start` as docker does",
+    )
 
 
 def pytest_collection_modifyitems(config, items):
-    if not config.getoption("--installed-kubeconfig"):
+    if not config.getoption("--node-cli"):
         needing = [item for item in items if item.get_closest_marker("kubelet")]
         config.hook.pytest_deselected(items=needing)
         items[:] = [item for item in items if item not in needing]

@@ -13,7 +13,7 @@ with atheris.instrument_imports(include=["extender"]):
     from extender.admission.review import Request
     from extender.errors import InputError
     from extender.http.debugging import Debugging
-    from extender.http.metrics import SchedulingMetrics
+    from extender.http.scheduling_metrics import SchedulingMetrics
     from extender.http.verbs import Verbs
     from extender.kube.selectors import parse_selector
     from extender.loops import Runner
@@ -91,7 +91,7 @@ def fuzz_values(source):
     )
     admit_pod(Request("1", "CREATE", "", json.dumps(pod).encode()), Settings())
     assert (
-        admit_node(Request("1", "UPDATE", "status", *[json.dumps(node).encode()] * 2), state, settings).denial
+        admit_node(Request("1", "UPDATE", "status", *[json.dumps(node).encode()] * 2), settings).denial
         is None
     )
     parse_selector(value())

@@ -18,6 +18,8 @@ logFormat: text
 
 scheduler:
   enabled: true
+  # With enabled=false, the user that your own `extender serve` acts as. The chart grants it what it needs.
+  user: system:kube-scheduler
   replicas: 2
   # An empty tag is the cluster's own version.
   image:
@@ -34,12 +36,15 @@ extender:
 
 webhook:
   enabled: true
-  # false where Katalyst's own webhook raises allocatable.
+  # Whether we raise nodes. false where Katalyst's own webhook does.
   nodes: true
+  # What keeps a raised figure when the kubelet writes the real one: policy, a MutatingAdmissionPolicy, which
+  # cannot be down; webhook; or auto, which is the policy wherever the cluster serves it.
+  nodeKeeper: auto
   replicas: 2
   # No CPU request, nor a limit, which would imply one: it must be able to start on a full node.
   resources:
-    requests: {memory: 320Mi}
+    requests: {memory: 64Mi}
     limits: {memory: 1Gi}
   # false: the chart makes a certificate for ten years, and keeps it over upgrades.
   # Use cert-manager where the chart is rendered away from the cluster (helm template, Argo CD).

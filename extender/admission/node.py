@@ -1,95 +1,96 @@
-"""Publishes a node's overcommitted CPU. It never denies a write."""
+"""Keeps the CPU figure that `serve` published for a node, and our annotations. It never denies a write.
+
+config/chart/templates/node-policy.yaml is the same rule in CEL. One table of tests holds both to it.
+"""
+
+from dataclasses import dataclass
 
 from extender.admission.review import Decision, Request
-from extender.cpu.allocatable import Figures, allowed, published, why_not_raised
+from extender.cpu.node_cpu import node_cpu_of
 from extender.errors import InputError
 from extender.kube.decoding import decode
-from extender.kube.keys import ORIGINAL_ALLOCATABLE, ORIGINAL_CAPACITY, RAISED
+from extender.kube.keys import NODE_RECORD, ORIGINAL_ALLOCATABLE, ORIGINAL_CAPACITY
 from extender.kube.objects import Node
-from extender.kube.quantities import cpu_text, milli, resource_milli
+from extender.kube.quantities import milli
 from extender.settings import Settings
-from extender.state.cluster import ClusterState
-
-_OUR_ANNOTATIONS = (ORIGINAL_ALLOCATABLE, ORIGINAL_CAPACITY, RAISED)
 
 
-def admit_node(request: Request, state: ClusterState, settings: Settings) -> Decision:
-    if request.operation not in ("CREATE", "UPDATE"):
+@dataclass(frozen=True)
+class _Cpu:
+    """The parts of a node that we keep. A figure that is absent is empty."""
+
+    allocatable: str
+    capacity: str
+    record: dict[str, str]
+
+    @classmethod
+    def of(cls, node: Node) -> "_Cpu":
+        record = {key: text for key, text in node.metadata.annotations.items() if key in NODE_RECORD}
+        return cls(
+            str(node.status.allocatable.get("cpu", "")), str(node.status.capacity.get("cpu", "")), record
+        )
+
+
+def admit_node(request: Request, settings: Settings) -> Decision:
+    if request.operation not in ("CREATE", "UPDATE") or request.user_info.username == settings.publisher:
         return Decision()
     try:
         node = decode(request.object, Node, "request.object")
         old = decode(request.old_object, Node, "request.oldObject") if request.operation == "UPDATE" else None
-        cpu = state.ledger.read(node).cpu
-        decision = Decision(warnings=list(cpu.malformed))
-        if why := why_not_raised(cpu, settings.scheduler_name):
-            decision.warnings.append(f"the node's CPU is not raised: {why}")
-        # On an update of the node itself, the API server would keep our annotations but drop the figures.
-        if (old and request.sub_resource != "status") or "cpu" not in node.status.allocatable:
-            return decision
-        real, before = _real_figures(node, old), _figures(old or node)
-        if not state.freshness.trouble():
-            requested = state.ledger.requested(node.metadata.name).cpu
-            target = allowed(real, cpu, requested, settings.scheduler_name)
-            figures = published(target, before, requested) if _was_raised(old or node) else target
-            _write(decision, node, real, figures)
-        elif old and _was_raised(old):
-            kept = Figures(
-                max(before.allocatable_milli, real.allocatable_milli),
-                max(before.capacity_milli, real.capacity_milli),
-            )
-            _write(decision, node, real, kept)
-        return decision
+        decision = Decision(warnings=[] if request.sub_resource else _warnings(node, settings))
     except InputError as error:
         return Decision(warnings=[f"the node's CPU is left as it is: {error}"])
+    _patch(decision, node, _kept(request, _Cpu.of(node), _Cpu.of(old) if old else None))
+    return decision
 
 
-def _was_raised(node: Node) -> bool:
-    return ORIGINAL_ALLOCATABLE in node.metadata.annotations
+def _kept(request: Request, new: _Cpu, old: _Cpu | None) -> _Cpu:
+    by_kubelet = "system:nodes" in request.user_info.groups
+    if not old:
+        # The annotations are a template's or a backup's. So may the figures be, unless a kubelet sends them.
+        copied = {} if by_kubelet else new.record
+        allocatable = _lower(new.allocatable, copied.get(ORIGINAL_ALLOCATABLE, ""))
+        return _Cpu(allocatable, _lower(new.capacity, copied.get(ORIGINAL_CAPACITY, "")), {})
+    if request.sub_resource != "status":
+        return _Cpu(new.allocatable, new.capacity, old.record)
+    if not (old.record or new.record):
+        return new
+    if not by_kubelet:
+        return old
+    if not old.record:
+        return _Cpu(new.allocatable, new.capacity, {})
+    if _reports_real_figure(new, old):
+        allocatable = old.allocatable if _less(new.allocatable, old.allocatable) else new.allocatable
+        return _Cpu(allocatable, new.capacity, old.record | {ORIGINAL_ALLOCATABLE: new.allocatable})
+    return _Cpu(old.allocatable, new.capacity, old.record | new.record)
 
 
-def _figures(node: Node) -> Figures:
-    allocatable = resource_milli(node.status.allocatable.get("cpu"), "status.allocatable.cpu")
-    return Figures(allocatable, resource_milli(node.status.capacity.get("cpu"), "status.capacity.cpu"))
+def _reports_real_figure(new: _Cpu, old: _Cpu) -> bool:
+    """A kubelet patches only what it believes to differ, so the published figure may come back to us."""
+    # It is real all the same if the machine has grown to just that, unless a keeper has been here before.
+    grown = _less(old.capacity, new.capacity) and new.record == old.record
+    return bool(new.allocatable) and (new.allocatable != old.allocatable or grown)
 
 
-def _real_figures(node: Node, old: Node | None) -> Figures:
-    """The kubelet writes the real figures; other writers send back the raised ones."""
-    incoming, before = _figures(node), _figures(old or node)
-    if old and node.status.node_info.boot_id != old.status.node_info.boot_id:
-        return incoming
-    notes = node.metadata.annotations | (old.metadata.annotations if old else {})
-
-    def real(figure: int, figure_before: int, key: str) -> int:
-        if figure != figure_before or key not in notes:
-            return figure
-        recorded = milli(notes[key])
-        if recorded is None or recorded < 0:
-            raise InputError(f"{key} is malformed; correct it, or wait for the kubelet's next write")
-        # A raised figure is never below the real one. This one may have come in while we were down.
-        return min(recorded, figure)
-
-    return Figures(
-        real(incoming.allocatable_milli, before.allocatable_milli, ORIGINAL_ALLOCATABLE),
-        real(incoming.capacity_milli, before.capacity_milli, ORIGINAL_CAPACITY),
-    )
+def _less(figure: str, other: str) -> bool:
+    return 0 <= (-1 if (value := milli(figure)) is None else value) < (milli(other) or 0)
 
 
-def _write(decision: Decision, node: Node, real: Figures, figures: Figures) -> None:
-    incoming, notes = _figures(node), node.metadata.annotations
-    if figures.allocatable_milli != incoming.allocatable_milli:
-        decision.put("/status/allocatable/cpu", cpu_text(figures.allocatable_milli))
-    if figures.capacity_milli != incoming.capacity_milli and "cpu" in node.status.capacity:
-        decision.put("/status/capacity/cpu", cpu_text(figures.capacity_milli))
-    wanted = {}
-    if figures != real:
-        wanted[RAISED] = "true"
-        wanted[ORIGINAL_ALLOCATABLE] = cpu_text(real.allocatable_milli)
-        wanted[ORIGINAL_CAPACITY] = cpu_text(real.capacity_milli)
-    if wanted and not notes:
-        decision.put("/metadata/annotations", {})
-    for key in _OUR_ANNOTATIONS:
-        path = "/metadata/annotations/" + key.replace("/", "~1")
-        if key in wanted and wanted[key] != notes.get(key):
-            decision.put(path, wanted[key])
-        elif key in notes and key not in wanted:
-            decision.patch.append({"op": "remove", "path": path})
+def _lower(figure: str, original: str) -> str:
+    return original if _less(original, figure) else figure
+
+
+def _patch(decision: Decision, node: Node, kept: _Cpu) -> None:
+    new, status = _Cpu.of(node), node.status
+    for name, resources in (("allocatable", status.allocatable), ("capacity", status.capacity)):
+        if (figure := getattr(kept, name)) and figure != getattr(new, name):
+            decision.put(f"/status/{name}", resources | {"cpu": figure})
+    if kept.record != new.record:
+        others = {key: text for key, text in node.metadata.annotations.items() if key not in NODE_RECORD}
+        decision.put("/metadata/annotations", others | kept.record)
+
+
+def _warnings(node: Node, settings: Settings) -> list[str]:
+    cpu = node_cpu_of(node, {})
+    why = cpu.why_not_raised(settings.scheduler_name)
+    return [*cpu.malformed, *([f"the node's CPU is not raised: {why}"] if why else [])]

@@ -12,12 +12,18 @@ from extender.text import printable
 _NULL = Raw(b"null")
 
 
+class UserInfo(Fields, frozen=True):
+    username: str = ""
+    groups: tuple[str, ...] = ()
+
+
 class Request(Fields, frozen=True):
     uid: str
     operation: str
     sub_resource: str = ""
     object: Raw = _NULL
     old_object: Raw = _NULL
+    user_info: UserInfo = UserInfo()
 
 
 class Review(Fields, frozen=True):

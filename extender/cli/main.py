@@ -47,6 +47,15 @@ def main() -> None:
 @options.gpu_pool
 @options.strategy
 @options.scaling_namespace
+@option("--publish-allocatable", is_flag=True, help="Raise and lower nodes' allocatable CPU by their ratios.")
+@options.scheduler_name
+@option("--lease", metavar="NAMESPACE/NAME", help="The scheduler's Lease. Only its holder's extender writes.")
+@option(
+    "--stale-after",
+    type=click.IntRange(3, 3600),
+    metavar="SECONDS",
+    help="Decide nothing after this long without word from the API server.",
+)
 @option("--client-ca", metavar="FILE", help="Require a client certificate from this CA, from loopback too.")
 @options.service
 @options.pass_settings
@@ -58,27 +67,27 @@ def serve(settings: Settings) -> None:
       extender serve --demo
       extender serve --kubeconfig scheduler.conf --gpu-pool pool=shares --strategy pack
     """
-    from extender.cli import services
+    from extender.cli.serve import run
 
-    services.serve(settings)
+    run(settings)
 
 
 @main.command()
 @option("--listen", metavar="HOST:PORT", default="127.0.0.1:8443", help="Where the API server reaches us.")
-@options.source
-@option("--scheduler-name", metavar="NAME", help="The scheduler that calls the extender.")
+@options.scheduler_name
+@option("--publisher", metavar="USER", help="The user of `serve`, whose writes to nodes pass unchanged.")
 @options.service
 @options.pass_settings
 def webhook(settings: Settings) -> None:
-    """Raise nodes' allocatable CPU and check pods, as an admission webhook.
+    """Keep nodes' published CPU and check pods, as an admission webhook.
 
     \b
     Example:
       extender webhook --listen 0.0.0.0:8443 --tls-cert tls.crt --tls-key tls.key
     """
-    from extender.cli import services
+    from extender.cli.webhook import run
 
-    services.webhook(settings)
+    run(settings)
 
 
 @main.command()

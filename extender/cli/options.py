@@ -54,6 +54,7 @@ gpu_pool = option("--gpu-pool", metavar="SELECTOR", help="Labels of the nodes se
 strategy = option(
     "--strategy", type=click.Choice(["spread", "pack"]), help="Prefer the emptiest or fullest nodes."
 )
+scheduler_name = option("--scheduler-name", metavar="NAME", help="The scheduler that calls the extender.")
 scaling_namespace = option(
     "--scaling-namespace", metavar="NAME", help="Where the autoscaler's placeholder pods are."
 )
@@ -63,12 +64,6 @@ output = option(
 service = together(
     option("--tls-cert", metavar="FILE", help="Our certificate, in PEM. A renewed one is picked up."),
     option("--tls-key", metavar="FILE", help="Its private key."),
-    option(
-        "--stale-after",
-        type=click.IntRange(3, 3600),
-        metavar="SECONDS",
-        help="Decide nothing after this long without word from the API server.",
-    ),
     option(
         "--log-level",
         type=click.Choice(["debug", "info", "warning", "error"], case_sensitive=False),

@@ -1,21 +1,66 @@
 """Which controllers `serve` runs, and when."""
 
 from collections.abc import Callable
+from typing import Protocol
 
-from extender.controllers import requeue
+from prometheus_client import CollectorRegistry, Counter, Gauge
+
+from extender.controllers import allocatable, events, leader, requeue, shrinking
+from extender.controllers.context import Context
 from extender.kube.api import Api
 from extender.loops import Runner
 from extender.scheduling.service import Scheduling
+from extender.settings import DEFAULT_SCHEDULER
 
 _BINDS_IN_DOUBT_SECONDS = 0.5
 
 
-def add_controllers(runner: Runner, scheduling: Scheduling, api: Api) -> None:
-    state = scheduling.state
+class Controller(Protocol):
+    def reconcile(self) -> None: ...
 
-    def add(name: str, reconcile: Callable[[], None], interval: float) -> None:
-        """Nothing is written from a view that is unsynced or stale."""
-        runner.add(name, lambda: None if state.freshness.trouble() else reconcile(), interval)
 
-    add("binds-in-doubt", scheduling.binder.settle_doubts, _BINDS_IN_DOUBT_SECONDS)
-    add("requeue", requeue.RequeueController(state, api).reconcile, requeue.INTERVAL_SECONDS)
+class WhileLeading:
+    """Runs a controller only while we may write. After a pause it begins afresh, as a new leader would."""
+
+    def __init__(self, context: Context, create: Callable[[], Controller]) -> None:
+        self._context, self._create = context, create
+        self._controller: Controller | None = None
+
+    def __call__(self) -> None:
+        if not self._context.may_write():
+            self._controller = None
+            return
+        self._controller = self._controller or self._create()
+        self._controller.reconcile()
+
+
+def add_controllers(runner: Runner, scheduling: Scheduling, api: Api, registry: CollectorRegistry) -> None:
+    state, settings = scheduling.state, scheduling.settings
+    leadership = leader.Leadership(api, settings.lease, state.clock)
+    context = Context(state, settings, api, events.Events(api, state.clock), leadership)
+    Gauge("extender_leader", "1 on the replica that leads", registry=registry).set_function(leadership.leads)
+    changes = Counter(
+        "extender_allocatable_changes", "CPU figures published", ["direction"], registry=registry
+    )
+
+    def add(name: str, create: Callable[[], Controller], interval: float) -> None:
+        runner.add(name, WhileLeading(context, create), interval)
+
+    def settle_doubts() -> None:
+        """These are our own binds, so we settle them whoever leads."""
+        if not state.freshness.trouble():
+            scheduling.binder.settle_doubts()
+
+    runner.add("binds-in-doubt", settle_doubts, _BINDS_IN_DOUBT_SECONDS)
+    if settings.lease:
+        runner.add("lease", leadership.read_lease, leader.INTERVAL_SECONDS)
+    add("requeue", lambda: requeue.RequeueController(state, api), requeue.INTERVAL_SECONDS)
+    if settings.publish_allocatable:
+        runner.add("events", context.events.send, events.INTERVAL_SECONDS)
+        add(
+            "allocatable",
+            lambda: allocatable.AllocatableController(context, changes),
+            allocatable.INTERVAL_SECONDS,
+        )
+        if settings.scheduler_name != DEFAULT_SCHEDULER:
+            add("shrinking", lambda: shrinking.ShrinkingController(context), shrinking.INTERVAL_SECONDS)

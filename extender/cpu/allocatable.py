@@ -1,47 +1,28 @@
 """The CPU that a node publishes, which is what turns a ratio into room for more pods."""
 
-from msgspec import Struct
-
 from extender.cpu.formula import pinned_milli
 from extender.cpu.node_cpu import ASSUMED, NodeCpu
 from extender.cpu.request import CpuRequest
-from extender.kube.keys import MANAGED_TAINT
 from extender.kube.quantities import INT64_MAX
-from extender.settings import DEFAULT_SCHEDULER
 
 
-class Figures(Struct, frozen=True):
-    allocatable_milli: int
-    capacity_milli: int
+def ratio_in_force(cpu: NodeCpu, scheduler_name: str) -> float:
+    return 1.0 if cpu.why_not_raised(scheduler_name) else cpu.ratio.value
 
 
-def why_not_raised(cpu: NodeCpu, scheduler_name: str) -> str | None:
-    """Why a node's ratio must not raise it."""
-    if cpu.ratio.invalid or cpu.memory_ratio.invalid:
-        return "a ratio is malformed"
-    exposed = cpu.policy.static and not cpu.tainted and scheduler_name != DEFAULT_SCHEDULER
-    if exposed and cpu.ratio.value > 1:
-        return (
-            f"other schedulers could oversell its pinned cores; taint it {MANAGED_TAINT}:NoSchedule, "
-            "or state that its CPU manager is none"
-        )
-    return None
-
-
-def allowed(real: Figures, cpu: NodeCpu, requested: CpuRequest, scheduler_name: str) -> Figures:
+def allowed_milli(cpu: NodeCpu, requested: CpuRequest, scheduler_name: str) -> int:
     """What the ratio allows. 16 cores at ratio 2 with 4 pinned: (16 - 4) * 2 + 4 = 28."""
-    ratio = 1.0 if why_not_raised(cpu, scheduler_name) else cpu.ratio.value
     pinned = 0 if cpu.policy.source == ASSUMED else pinned_milli(cpu, requested)
-
-    def raised(physical: int) -> int:
-        return min(max(int((physical - pinned) * ratio) + pinned, physical), INT64_MAX)
-
-    return Figures(raised(real.allocatable_milli), raised(real.capacity_milli))
+    raised = int((cpu.physical_milli - pinned) * ratio_in_force(cpu, scheduler_name)) + pinned
+    return min(max(raised, cpu.physical_milli), INT64_MAX)
 
 
-def published(target: Figures, before: Figures, requested: CpuRequest) -> Figures:
-    """The target, unless that falls below what pods request: the kubelet would evict or fail the excess."""
-    held = min(requested.total_milli, before.allocatable_milli) - target.allocatable_milli
-    if held <= 0:
-        return target
-    return Figures(target.allocatable_milli + held, min(target.capacity_milli + held, INT64_MAX))
+def held_milli(cpu: NodeCpu, requested_milli: int, lately_milli: int = 0) -> int:
+    """The least that may be published, since the kubelet would fail the pods beyond it.
+
+    Requests hold a figure that the node has, or had lately. They never raise it further, or a pod that
+    names its node or is resized could have all that it asks for.
+    """
+    # Still marked, but at its real figure: a kubelet's write got past admission.
+    figure_is_lost = cpu.raised and cpu.allocatable_milli == cpu.physical_milli
+    return min(requested_milli, INT64_MAX if figure_is_lost else max(cpu.allocatable_milli, lately_milli))

@@ -26,9 +26,11 @@ def pinned_weight(cpu: NodeCpu) -> float:
     return cpu.ratio.value if cpu.policy.static else 1.0
 
 
-def free_milli(cpu: NodeCpu, requested: CpuRequest) -> int:
+def free_milli(cpu: NodeCpu, requested: CpuRequest, excused_milli: int = 0) -> int:
+    """A preemptor is excused a node's excess, but only of shared CPU: pinned cores are never oversold."""
     pinned = pinned_milli(cpu, requested)
-    return int((cpu.physical_milli - pinned) * cpu.ratio.value) - (requested.total_milli - pinned)
+    shared = max(requested.total_milli - pinned - excused_milli, 0)
+    return int((cpu.physical_milli - pinned) * cpu.ratio.value) - shared
 
 
 def need_milli(pinned_weights: NDArray[np.float64], request: CpuRequest) -> NDArray[np.float64]:

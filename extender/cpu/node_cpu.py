@@ -3,11 +3,13 @@
 from msgspec import Struct
 
 from extender.kube import keys
-from extender.kube.objects import Node
+from extender.kube.objects import Node, Taint
 from extender.kube.quantities import INT64_MAX, decimal, milli, resource_milli
+from extender.settings import DEFAULT_SCHEDULER
 from extender.text import quoted
 
 ASSUMED = "assumed"
+SHRINKING_TAINT = Taint(keys.MANAGED_TAINT, "NoSchedule", keys.SHRINKING)
 
 
 class Ratio(Struct, frozen=True, gc=False):
@@ -23,6 +25,7 @@ class Policy(Struct, frozen=True, gc=False):
 
 class NodeCpu(Struct, frozen=True, gc=False):
     allocatable_milli: int
+    capacity_milli: int
     physical_milli: int
     physical_invalid: bool
     ratio: Ratio
@@ -31,7 +34,9 @@ class NodeCpu(Struct, frozen=True, gc=False):
     memory_ratio: Ratio
     memory_policy: Policy
     raised: bool
-    tainted: bool
+    record: dict[str, str]  # our annotations, as they stand
+    tainted: bool  # by the operator
+    tainted_by_us: bool
     malformed: tuple[str, ...]
 
     @property
@@ -43,17 +48,41 @@ class NodeCpu(Struct, frozen=True, gc=False):
     def overcommits_static_memory(self) -> bool:
         return self.memory_policy.static and self.memory_ratio.value > 1
 
+    def why_not_raised(self, scheduler_name: str) -> str | None:
+        """Why the node's ratio must not raise it."""
+        if self.ratio.invalid or self.memory_ratio.invalid:
+            return "a ratio is malformed"
+        exposed = self.policy.static and not self.tainted and scheduler_name != DEFAULT_SCHEDULER
+        if exposed and self.ratio.value > 1:
+            return (
+                "other schedulers could oversell its pinned cores; "
+                f"taint it {keys.MANAGED_TAINT}:NoSchedule, or state that its CPU manager is none"
+            )
+        return None
+
 
 def node_cpu_of(node: Node, custom_annotations: dict[str, str]) -> NodeCpu:
     """`custom_annotations` are those of the node's CustomNodeResource, which Katalyst's agent writes."""
     notes, reader = node.metadata.annotations, _Reader(node, custom_annotations)
     allocatable = resource_milli(node.status.allocatable.get("cpu"), "status.allocatable.cpu")
+    capacity = resource_milli(node.status.capacity.get("cpu"), "status.capacity.cpu")
     original = notes.get(keys.ORIGINAL_ALLOCATABLE)
     physical = allocatable if original is None else milli(original)
+    # No kubelet reports this, so the node is raised and has lost its annotations.
+    above_capacity = original is None and allocatable > capacity > 0
+    if above_capacity:
+        physical = capacity
+    elif physical is not None and keys.RAISED in notes:
+        # The machine may have shrunk while nothing recorded it.
+        physical = min(physical, allocatable)
+    taints = [
+        each for each in node.spec.taints if (each.key, each.effect) == (keys.MANAGED_TAINT, "NoSchedule")
+    ]
     if physical is None:
         reader.complain(keys.ORIGINAL_ALLOCATABLE, original or "", "a quantity like 16 or 15500m")
     return NodeCpu(
         allocatable_milli=allocatable,
+        capacity_milli=capacity,
         physical_milli=allocatable if physical is None else physical,
         physical_invalid=physical is None,
         ratio=reader.ratio(keys.CPU_RATIO, keys.REALTIME_CPU_RATIO),
@@ -61,10 +90,10 @@ def node_cpu_of(node: Node, custom_annotations: dict[str, str]) -> NodeCpu:
         # Taking cores for pinned when they are not cannot oversubscribe them.
         policy=reader.policy(keys.CPU_MANAGER) or Policy(static=True),
         memory_policy=reader.policy(keys.MEMORY_MANAGER) or Policy(static=False),
-        raised=keys.RAISED in notes,
-        tainted=any(
-            (each.key, each.effect) == (keys.MANAGED_TAINT, "NoSchedule") for each in node.spec.taints
-        ),
+        raised=keys.RAISED in notes or above_capacity,
+        record={key: notes[key] for key in keys.NODE_RECORD if key in notes},
+        tainted=any(each != SHRINKING_TAINT for each in taints),
+        tainted_by_us=SHRINKING_TAINT in taints,
         malformed=reader.malformed,
     )
 

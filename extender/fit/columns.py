@@ -92,7 +92,7 @@ class Columns:
         cpu, cards, used = node.cpu, node.cards or OUTSIDE_POOL, node.card_usage()
         self._rows[position] = _Row(
             total_milli=max(int(cpu.physical_milli * cpu.ratio.value), 1),
-            free_milli=formula.free_milli(cpu, node.requested.cpu),
+            free_milli=node.free_milli,
             pinned_weight=formula.pinned_weight(cpu),
             cards=cards.count,
             unused_cards=used.count(0),

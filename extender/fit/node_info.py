@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from msgspec import Struct
 
+from extender.cpu import formula
 from extender.cpu.node_cpu import NodeCpu, node_cpu_of
 from extender.cpu.request import CpuRequest
 from extender.fit.pod_info import PodInfo
@@ -50,9 +51,14 @@ class NodeInfo(Struct, frozen=True, gc=False):
     cpu: NodeCpu
     cards: Cards | None  # None when there is no GPU pool, so that cards are not counted
     requested: Requested = Requested()
+    excused_milli: int = 0  # see state/nominations.py
+
+    @property
+    def free_milli(self) -> int:
+        return formula.free_milli(self.cpu, self.requested.cpu, self.excused_milli)
 
     def holding(self, requested: Requested) -> "NodeInfo":
-        return NodeInfo(self.cpu, self.cards, requested)
+        return NodeInfo(self.cpu, self.cards, requested, self.excused_milli)
 
     def plus(self, pods: Iterable[PodInfo]) -> "NodeInfo":
         return self.holding(self.requested.plus(pods))

@@ -21,6 +21,7 @@ class Pending(Struct, frozen=True, gc=False):
     """What matters only until a pod is bound."""
 
     resource_version: str
+    scheduler_name: str
     nominated_node: str
     unschedulable: bool
     refused_by_us: bool
@@ -91,6 +92,7 @@ def _pending(pod: Pod) -> Pending:
     unschedulable = (scheduled.status, scheduled.reason) == ("False", "Unschedulable")
     return Pending(
         resource_version=pod.metadata.resource_version,
+        scheduler_name=sys.intern(pod.spec.scheduler_name),
         nominated_node=pod.status.nominated_node_name,
         unschedulable=unschedulable,
         refused_by_us=unschedulable and mentions_a_refusal(scheduled.message),

@@ -6,15 +6,13 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from werkzeug.exceptions import HTTPException
 
 from extender import __version__
+from extender.errors import NotReadyError
 from extender.http.access import PUBLIC_PATHS, Access, check_access
 from extender.http.exchange import Handler, error_json, failure, read_body
 from extender.http.metrics import Metrics
-from extender.state.freshness import Freshness
 
 
-def create_app(
-    handlers: dict[str, Handler], access: Access, freshness: Freshness, metrics: Metrics, max_body_bytes: int
-) -> Flask:
+def create_app(handlers: dict[str, Handler], access: Access, metrics: Metrics, max_body_bytes: int) -> Flask:
     """`handlers` is keyed by method and path, like "POST /filter"."""
     app = Flask("extender", static_folder=None)
 
@@ -45,7 +43,8 @@ def create_app(
 
     @app.get("/readyz")
     def readyz() -> Response:
-        freshness.require()
+        if trouble := metrics.trouble():
+            raise NotReadyError(trouble)
         return healthz()
 
     @app.get("/metrics")

@@ -7,19 +7,17 @@ from extender.http.app import create_app
 from extender.http.debugging import Debugging
 from extender.http.exchange import Handler
 from extender.http.hot_verbs import HotVerbs
-from extender.http.metrics import SchedulingMetrics
+from extender.http.scheduling_metrics import SchedulingMetrics
 from extender.http.verbs import Verbs
 from extender.http.wire import MAX_BODY_BYTES
-from extender.loops import Runner
 from extender.scheduling.service import Scheduling
 
 
-def extender_app(scheduling: Scheduling, runner: Runner) -> Flask:
+def extender_app(scheduling: Scheduling, metrics: SchedulingMetrics) -> Flask:
     state, settings = scheduling.state, scheduling.settings
     access = (
         Access.CLIENT_CERTIFICATE if settings.client_ca else Access.LOCAL if settings.live else Access.ANYONE
     )
-    metrics = SchedulingMetrics(scheduling, runner)
     verbs, debugging = Verbs(scheduling, metrics), Debugging(state, settings)
     handlers: dict[str, Handler] = {
         "POST /filter": verbs.filter,
@@ -32,6 +30,6 @@ def extender_app(scheduling: Scheduling, runner: Runner) -> Flask:
         "GET /demand": debugging.cluster_demand,
         "POST /demand": debugging.posted_demand,
     }
-    app = create_app(handlers, access, state.freshness, metrics, MAX_BODY_BYTES)
+    app = create_app(handlers, access, metrics, MAX_BODY_BYTES)
     app.wsgi_app = HotVerbs(app.wsgi_app, verbs, access, metrics)  # type: ignore[method-assign]
     return app

@@ -15,14 +15,13 @@ from extender.errors import InputError
 from extender.http.worker import Worker
 from extender.kube.quantities import whole_number
 from extender.loops import Runner
-from extender.scheduling.bind import MAX_BINDS_IN_FLIGHT
 from extender.settings import Settings
 from extender.text import quoted
 
 log = logging.getLogger(__name__)
 
-# Threads start on demand. Binds can hold only half of them.
-_THREADS = 2 * MAX_BINDS_IN_FLIGHT
+# They start on demand. Binds that wait for the API server may hold half of them.
+_THREADS = 2000
 # By default a busy thread may keep the scheduler's request waiting for 5 ms at every system call.
 _SWITCH_SECONDS = 0.0001
 _DEADLINE_CHECK_SECONDS = 0.25

@@ -11,7 +11,7 @@ from extender.fit.reasons import RESOLVABLE, reason_text
 from extender.gpu.card_choice import format_cards
 from extender.http import wire
 from extender.http.exchange import Query
-from extender.http.metrics import SchedulingMetrics
+from extender.http.scheduling_metrics import SchedulingMetrics
 from extender.kube.quantities import whole_number
 from extender.scheduling.filter import FilterResult
 from extender.scheduling.service import Scheduling

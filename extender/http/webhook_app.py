@@ -16,19 +16,17 @@ from extender.http.metrics import Metrics
 from extender.kube.decoding import MAX_OBJECT_BYTES, parse
 from extender.loops import Runner
 from extender.settings import Settings
-from extender.state.cluster import ClusterState
 
 # The object, the old object, and as much again.
 _MAX_REVIEW_BYTES = 3 * MAX_OBJECT_BYTES
 
 
-def webhook_app(state: ClusterState, settings: Settings, runner: Runner) -> Flask:
+def webhook_app(settings: Settings, runner: Runner) -> Flask:
     handlers: dict[str, Handler] = {
-        "POST /admit/node": partial(_review, lambda request: admit_node(request, state, settings)),
+        "POST /admit/node": partial(_review, lambda request: admit_node(request, settings)),
         "POST /admit/pod": partial(_review, lambda request: admit_pod(request, settings)),
     }
-    metrics = Metrics(state.freshness, runner)
-    return create_app(handlers, Access.WEBHOOK, state.freshness, metrics, _MAX_REVIEW_BYTES)
+    return create_app(handlers, Access.WEBHOOK, Metrics(runner), _MAX_REVIEW_BYTES)
 
 
 def _review(admit: Callable[[Request], Decision], data: bytes, query: Query) -> bytes:

@@ -1,18 +1,22 @@
 """The calls that we make to the API server."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 from urllib.parse import quote, urlencode
+
+from msgspec import to_builtins
 
 from extender.errors import ApiError, InputError, NotFoundError
 from extender.kube import keys
 from extender.kube.decoding import decode
-from extender.kube.objects import Pod
+from extender.kube.objects import Lease, Node, Pod, Taint
 
 if TYPE_CHECKING:
     # Importing the kubernetes client takes longer than most commands on a snapshot.
     from extender.kube.client import Client
+
+T = TypeVar("T")
 
 _LIST_TIMEOUT_SECONDS = 60
 
@@ -41,11 +45,13 @@ class Api:
 
     def get_pod(self, namespace: str, name: str) -> Pod | None:
         try:
-            return decode(self._client.request("get pods", "GET", _pod_path(namespace, name)), Pod, "the pod")
+            return self._object(Pod, "get pods", "GET", _pod_path(namespace, name))
         except NotFoundError:
             return None
-        except InputError as error:
-            raise ApiError(f"cannot get pods: {error}") from None
+
+    def get_lease(self, namespace: str, name: str) -> Lease:
+        path = f"/apis/coordination.k8s.io/v1/namespaces/{namespace}/leases/{name}"
+        return self._object(Lease, "get leases", "GET", path)
 
     def create_binding(self, namespace: str, name: str, binding: dict[str, Any]) -> None:
         self._client.request("create pods/binding", "POST", _pod_path(namespace, name) + "/binding", binding)
@@ -57,6 +63,31 @@ class Api:
         """
         patch = {"metadata": {"uid": uid, "annotations": {keys.RETRY: datetime.now(UTC).isoformat()}}}
         self._client.request("patch pods/status", "PATCH", _pod_path(namespace, name) + "/status", patch)
+
+    def patch_node_status(self, node: Node, annotations: dict[str, str | None], status: Any) -> Node:
+        """Like the next call, it fails if the node has changed since this version."""
+        metadata = {"resourceVersion": node.metadata.resource_version, "annotations": annotations}
+        patch = {"metadata": metadata, "status": status}
+        return self._object(Node, "patch nodes/status", "PATCH", _node_path(node) + "/status", patch)
+
+    def set_taints(self, node: Node, taints: Sequence[Taint]) -> None:
+        metadata = {"resourceVersion": node.metadata.resource_version}
+        patch = {"metadata": metadata, "spec": {"taints": to_builtins(taints)}}
+        self._client.request("patch nodes", "PATCH", _node_path(node), patch)
+
+    def create_event(self, event: dict[str, Any]) -> None:
+        path = f"/api/v1/namespaces/{event['metadata']['namespace']}/events"
+        self._client.request("create events", "POST", path, event)
+
+    def _object(self, shape: type[T], action: str, method: str, path: str, body: Any = None) -> T:
+        try:
+            return decode(self._client.request(action, method, path, body), shape, "the reply")
+        except InputError as error:
+            raise ApiError(f"cannot {action}: {error}") from None
+
+
+def _node_path(node: Node) -> str:
+    return f"/api/v1/nodes/{quote(node.metadata.name, safe='')}"
 
 
 def _pod_path(namespace: str, name: str) -> str:

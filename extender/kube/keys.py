@@ -13,9 +13,13 @@ MANAGED_TAINT = "fit-extender/managed"
 
 # Stored by us on nodes.
 ORIGINAL_ALLOCATABLE = _KATALYST + "original_allocatable_cpu"
+# Only release 0.1.0 and Katalyst raise capacity. We read this to put it back.
 ORIGINAL_CAPACITY = _KATALYST + "original_capacity_cpu"
 # Present while allocatable is above the real figure, which outlasts a lowered or removed ratio.
 RAISED = "fit-extender/raised"
+NODE_RECORD = (ORIGINAL_ALLOCATABLE, ORIGINAL_CAPACITY, RAISED)
+# The value of MANAGED_TAINT when it is ours, and not the operator's.
+SHRINKING = "shrinking"
 
 # Stored by us on pods.
 GPU_CARDS = "fit-extender/gpu-cards"

@@ -93,28 +93,37 @@ class Pod(Object, frozen=True):
         return Condition()
 
 
-class Taint(Fields, frozen=True):
+class Taint(Fields, frozen=True, omit_defaults=True):
+    """All of its fields, since taints are written back as a whole list."""
+
     key: str = ""
     effect: str = ""
+    value: str = ""
+    time_added: str = ""
 
 
 class NodeSpec(Fields, frozen=True):
     taints: tuple[Taint, ...] = ()
 
 
-class NodeSystemInfo(Fields, frozen=True):
-    boot_id: str = field(default="", name="bootID")
-
-
 class NodeStatus(Fields, frozen=True):
     allocatable: dict[str, Quantity] = {}
     capacity: dict[str, Quantity] = {}
-    node_info: NodeSystemInfo = NodeSystemInfo()
 
 
 class Node(Object, frozen=True):
     spec: NodeSpec = NodeSpec()
     status: NodeStatus = field(default_factory=NodeStatus)
+
+
+class LeaseSpec(Fields, frozen=True):
+    holder_identity: str = ""
+    lease_duration_seconds: int = 0
+    renew_time: str = ""
+
+
+class Lease(Object, frozen=True):
+    spec: LeaseSpec = LeaseSpec()
 
 
 class Requirement(Fields, frozen=True):

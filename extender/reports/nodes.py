@@ -6,7 +6,7 @@ from msgspec import Struct
 from msgspec.structs import asdict
 
 from extender.cpu import formula
-from extender.cpu.allocatable import Figures, allowed, why_not_raised
+from extender.cpu.allocatable import allowed_milli
 from extender.cpu.node_cpu import ASSUMED
 from extender.fit.node_info import NodeInfo
 from extender.fit.reasons import Reason
@@ -49,7 +49,7 @@ def account_of(node: NodeInfo) -> Account:
         policy_source=cpu.policy.source,
         pinned_milli=pinned,
         shared_milli=requested.total_milli - pinned,
-        free_milli=formula.free_milli(cpu, requested),
+        free_milli=node.free_milli,
         card_memory_bytes=cards.memory_bytes or None,
         cards=tuple(used / cards.capacity for used in node.card_usage()),
     )
@@ -80,6 +80,12 @@ def _flags(node: NodeInfo, account: Account) -> Iterator[Problem]:
         yield Problem("static-memory", f"{Reason.STATIC_MEMORY_MANAGER}; remove its memory ratio")
     if why := _why_still_real(node):
         yield Problem("not-raised", f"allocatable is still {cpu_text(cpu.allocatable_milli)}: {why}")
+    if (requested := node.requested.cpu.total_milli) > cpu.allocatable_milli:
+        yield Problem(
+            "over-allocatable",
+            f"its pods request {cpu_text(requested)} CPU, but allocatable is "
+            f"{cpu_text(cpu.allocatable_milli)}; a restart of its kubelet would fail the excess pods",
+        )
     if account.ratio > 1 and account.policy_source == ASSUMED:
         yield Problem("assumed-policy", f"the static CPU manager is only assumed; set {CPU_MANAGER}")
     if account.pinned_milli > account.physical_milli:
@@ -100,16 +106,14 @@ def _flags(node: NodeInfo, account: Account) -> Iterator[Problem]:
 
 def _why_still_real(node: NodeInfo) -> str | None:
     cpu = node.cpu
-    real = Figures(cpu.physical_milli, cpu.physical_milli)
     if cpu.ratio.value == 1 or cpu.allocatable_milli > cpu.physical_milli or cpu.physical_invalid:
         return None
-    if allowed(real, cpu, node.requested.cpu, DEFAULT_SCHEDULER) == real:
+    if allowed_milli(cpu, node.requested.cpu, DEFAULT_SCHEDULER) == cpu.physical_milli:
         return (
-            why_not_raised(cpu, DEFAULT_SCHEDULER)
-            or "the ratio adds nothing to the cores that are not pinned"
+            cpu.why_not_raised(DEFAULT_SCHEDULER) or "the ratio adds nothing to the cores that are not pinned"
         )
-    waiting = "no node webhook is running, or it awaits the node's next status write (up to 5 minutes)"
-    # We are not told which scheduler the webhook serves.
-    if why_not_raised(cpu, "a second scheduler"):
-        return f"{waiting}; with a second scheduler, it also needs the taint {MANAGED_TAINT}:NoSchedule"
-    return waiting
+    idle = "no extender with --publish-allocatable is leading"
+    # A command on a laptop does not know which scheduler the extender serves.
+    if cpu.why_not_raised("a second scheduler"):
+        return f"with a second scheduler, it needs the taint {MANAGED_TAINT}:NoSchedule; or else {idle}"
+    return idle

@@ -3,11 +3,16 @@
 import threading
 from dataclasses import dataclass
 
+from msgspec.structs import replace
+
+from extender.cpu.formula import pinned_milli
 from extender.fit.disruption import DisruptionCheck
+from extender.fit.node_info import Requested
 from extender.fit.pod_info import PodInfo
 from extender.fit.verdict import refusal
 from extender.fit.victims import extra_victims
 from extender.state.cluster import ClusterState
+from extender.state.ledger import NodeWithPods
 
 # How long we take it that the victims we named are on their way out, though the watch has not said so.
 PROPOSAL_SECONDS = 30
@@ -59,12 +64,23 @@ class Preemptor:
     ) -> Victims | None:
         if not (node := self._state.ledger.node_with_pods(name, preemptor)):
             return None
+        if preemptor.cpu.total_milli and _has_inexcusable_excess(node):
+            return None
+        info = replace(node.info, excused_milli=self._state.ledger.excuse_excess(preemptor, name))
         picked = [pod for pod in node.bound + node.reserved if pod.uid in given.priorities]
         # The scheduler gives up on a victim that it does not find on the node, so none is a reserved pod.
         others = [pod for pod in node.bound if pod.uid not in given.priorities]
-        if not (extra := extra_victims(preemptor, node.info, picked, others, pdbs)):
+        if not (extra := extra_victims(preemptor, info, picked, others, pdbs)):
             return None
         added, violations = extra
         priorities = given.priorities | {pod.uid: pod.priority for pod in picked + added}
         ranked = sorted(priorities.items(), key=lambda item: -item[1])
         return Victims(dict(ranked), given.violations + violations)
+
+
+def _has_inexcusable_excess(node: NodeWithPods) -> bool:
+    """Victims would have to pay off whatever is beyond allocatable, or pinned beyond the cores."""
+    cpu, staying = node.info.cpu, Requested().plus(pod for pod in node.bound if not pod.terminating).cpu
+    return cpu.guarded and (
+        staying.total_milli > cpu.allocatable_milli or pinned_milli(cpu, staying) > cpu.physical_milli
+    )

@@ -16,6 +16,7 @@ from extender.gpu.card_choice import choose_cards
 from extender.kube.objects import Node
 from extender.settings import Settings
 from extender.state.custom_node_resources import CustomNodeResources
+from extender.state.nominations import Nominations, excess_milli
 from extender.state.table import Table
 
 # Node objects that came with a request. Their annotations count, with the pods that we know of.
@@ -40,6 +41,15 @@ class NodeWithPods:
 
 
 @dataclass(frozen=True, slots=True)
+class NodeState:
+    """What a controller needs in order to write to a node."""
+
+    node: Node
+    info: NodeInfo
+    nominated: list[PodInfo]
+
+
+@dataclass(frozen=True, slots=True)
 class Reservation:
     pod: PodInfo  # with its node and cards
     is_new: bool
@@ -60,7 +70,7 @@ class Ledger:
         # Binds that the watch has not shown yet. They override what it last said of the pod.
         self._reserved: dict[str, PodInfo] = {}
         self._pending: dict[str, PodInfo] = {}
-        self._nominated: dict[str, dict[str, PodInfo]] = {}
+        self._nominations = Nominations()
         custom_node_resources.subscribe(self._read_node_again)
 
     # What sources tell us. A relist drops the keys that it does not meet again.
@@ -95,12 +105,17 @@ class Ledger:
             self._pods[pod.uid] = pod
             if pod.node:
                 self._reserved.pop(pod.uid, None)
+                self._nominations.forget_excuses(pod.uid)
+            elif pod.nominated_node and not self._nominations.excused_milli(pod, pod.nominated_node):
+                # Another replica may have answered the scheduler's preempt.
+                self.excuse_excess(pod, pod.nominated_node)
             self._count(pod.uid)
 
     def drop_pod(self, uid: str) -> None:
         with self._lock:
             self._uncount(uid)
             self._pods.pop(uid, None)
+            self._nominations.forget_excuses(uid)
             self._reserved.pop(uid, None)
 
     def pod_uids(self) -> list[str]:
@@ -143,6 +158,19 @@ class Ledger:
             self._reserved.pop(uid, None)
             self._count(uid)
 
+    # Preemption
+
+    def excuse_excess(self, pod: PodInfo, name: str) -> int:
+        """Returns the node's excess, and records it for when the pod is nominated there."""
+        with self._lock:
+            if not (node := self.node(name)):
+                return 0
+            ahead = self._nominations.ahead_of(pod, name)
+            excess = excess_milli(node, self._entries[name].pods.values(), ahead)
+            if pod.uid in self._pods:
+                self._nominations.excuse(pod, name, excess)
+            return excess
+
     # Reading. Nodes "for a pod" leave out that pod itself, and include the room held against it.
 
     def pod(self, uid: str) -> PodInfo | None:
@@ -157,23 +185,30 @@ class Ledger:
         """This Node object, without pods."""
         return node_info_of(node, self._custom_node_resources.annotations(node.metadata.name), self._settings)
 
-    def requested(self, name: str, for_pod: PodInfo | None = None) -> Requested:
-        with self._lock:
-            entry = self._entries.get(name, _EMPTY)
-            requested = entry.requested
-            if for_pod and for_pod.uid in entry.pods:
-                requested = requested.minus([entry.pods[for_pod.uid]])
-            if for_pod and name in self._nominated:
-                nominated = self._nominated[name].values()
-                requested = requested.plus(other for other in nominated if other.goes_before(for_pod))
-            return requested
-
     def node(
         self, name: str, for_pod: PodInfo | None = None, sent: SentNodes | None = None
     ) -> NodeInfo | None:
         with self._lock:
-            info = self.read(sent[name]) if sent else self._entries.get(name, _EMPTY).info
-            return info and info.holding(self.requested(name, for_pod))
+            entry = self._entries.get(name, _EMPTY)
+            if not (info := self.read(sent[name]) if sent else entry.info):
+                return None
+            requested, excused = entry.requested, 0
+            if for_pod and for_pod.uid in entry.pods:
+                requested = requested.minus([entry.pods[for_pod.uid]])
+            if for_pod and name in self._nominations.nodes():
+                requested = requested.plus(self._nominations.ahead_of(for_pod, name))
+            if for_pod and for_pod.nominated_node == name:
+                excused = self._nominations.excused_milli(for_pod, name)
+            return NodeInfo(info.cpu, info.cards, requested, excused)
+
+    def node_state(self, name: str) -> NodeState | None:
+        with self._lock:
+            node, info = self._entries.get(name, _EMPTY).node, self.node(name)
+            return NodeState(node, info, self._nominations.on(name)) if node and info else None
+
+    def lowest_priority(self, name: str) -> int | None:
+        with self._lock:
+            return min((pod.priority for pod in self._entries.get(name, _EMPTY).pods.values()), default=None)
 
     def node_with_pods(self, name: str, for_pod: PodInfo) -> NodeWithPods | None:
         with self._lock:
@@ -190,7 +225,8 @@ class Ledger:
         """What `node` gives for each name, but mostly copied from the columns that we keep."""
         with self._lock:
             own = self.pod(for_pod.uid)
-            special = [*self._nominated, own.node] if own and own.node else list(self._nominated)
+            special = list(self._nominations.nodes())
+            special += filter(None, (own.node if own else "", for_pod.nominated_node))
             if sent:
                 # Those that a scheduler sends are mostly the very objects that we have.
                 special += [name for name in names if sent[name] != self._entries.get(name, _EMPTY).node]
@@ -245,8 +281,8 @@ class Ledger:
             self._table.outdate(pod.node)
         elif pod:
             self._pending[uid] = pod
-            if pod.nominated_node and not (pod.problems or pod.terminating):
-                self._nominated.setdefault(pod.nominated_node, {})[uid] = pod
+            if self._nominations.add(pod):
+                self._table.outdate(pod.nominated_node)
 
     def _uncount(self, uid: str) -> None:
         pod = self.pod(uid)
@@ -258,7 +294,5 @@ class Ledger:
             self._forget_if_unused(pod.node)
         elif pod:
             del self._pending[uid]
-            if self._nominated.get(pod.nominated_node, {}).pop(uid, None):
+            if self._nominations.remove(pod):
                 self._table.outdate(pod.nominated_node)
-                if not self._nominated[pod.nominated_node]:
-                    del self._nominated[pod.nominated_node]

@@ -91,11 +91,12 @@ def admission(workload):
             "subResource": "status",
             "object": new,
             "oldObject": old,
+            "userInfo": {"groups": ["system:nodes"]},
         }
         bodies.append(compact({"request": request}))
     cert, key = cluster.authority.issue("webhook")
-    flags = "--kubeconfig", cluster.kubeconfig, "--tls-cert", cert, "--tls-key", key
-    with Extender(*flags, command="webhook", ca=cluster.authority.cert, ready="slow") as webhook:
+    flags = "--tls-cert", cert, "--tls-key", key
+    with Extender(*flags, command="webhook", ca=cluster.authority.cert) as webhook:
         webhook.children()[0].cpu_affinity([0])
         client = Client(webhook.port, ssl.create_default_context(cafile=cluster.authority.cert))
         seconds = [client.call("/admit/node", body)[0] for body in bodies * 4]

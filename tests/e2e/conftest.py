@@ -1,13 +1,14 @@
 import os
 from contextlib import ExitStack
+from functools import partial
 
 import pytest
 
-from tests.builders import POOL
+from tests.builders import HIGH_PRIORITY, POOL
 from tests.e2e.installation import Installation
 from tests.harness import audit, binaries
 from tests.harness.cluster import COLLECTIONS, Cluster
-from tests.harness.processes import Extender, wait_for
+from tests.harness.processes import Extender, can_set_hostnames, wait_for
 from tests.harness.proxy import Proxy
 
 KATALYST_CRD = {
@@ -40,21 +41,28 @@ def new_cluster(tmp_path_factory):
 @pytest.fixture(scope="session")
 def shared_cluster(new_cluster):
     with new_cluster() as cluster:
-        cluster.create(
-            {
-                "apiVersion": "scheduling.k8s.io/v1",
-                "kind": "PriorityClass",
-                "metadata": {"name": "high"},
-                "value": 100,
-            }
-        )
+        cluster.create(HIGH_PRIORITY)
         yield cluster
 
 
 @pytest.fixture(scope="session")
 def installation(new_cluster):
     with new_cluster() as cluster, ExitStack() as stack:
-        yield Installation(cluster, stack)
+        cluster.create(HIGH_PRIORITY)
+        yield Installation(cluster, stack, f"gpuPool={POOL}")
+
+
+@pytest.fixture
+def install(new_cluster):
+    """For a test that needs a cluster and a release of its own."""
+    with new_cluster() as cluster, ExitStack() as stack:
+        yield partial(Installation, cluster, stack)
+
+
+@pytest.fixture
+def hostnames():
+    if not can_set_hostnames():
+        pytest.skip("two replicas need a hostname each, and this machine allows no user namespaces")
 
 
 @pytest.fixture

@@ -1,35 +1,48 @@
 """The chart, installed on a local control plane, with its containers run as local processes."""
 
 import base64
+import shutil
 
 import yaml
 
-from tests.harness.binaries import binary
-from tests.harness.cluster import COLLECTIONS
-from tests.harness.processes import ROOT, Extender, Process, free_port, wait_for
+from tests.builders import RAISED, TAINTS, node, pod, ready
+from tests.harness.cluster import COLLECTIONS, NODES, PODS
+from tests.harness.processes import EXTENDER, ROOT, Extender, free_port, wait_for
 
 CHART = ROOT / "config/chart"
 NAMESPACE = "fit-extender"
+LEASES = f"/apis/coordination.k8s.io/v1/namespaces/{NAMESPACE}/leases"
+# Only so that a failover takes a test less than 15 s.
+SHORT_LEASE = {"leaseDuration": "4s", "renewDeadline": "3s", "retryPeriod": "500ms"}
+
+
+def ours(name, cpu=1, **rest):
+    return pod(name, cpu, schedulerName="fit-scheduler", **rest)
 
 
 class Installation:
-    def __init__(self, cluster, stack):
-        self.cluster, self._stack = cluster, stack
-        self._folder = cluster.folder / "mounted"
+    def __init__(self, cluster, stack, *settings, chart=CHART, program=(EXTENDER,)):
+        self.cluster, self._stack, self.program = cluster, stack, program
+        self._folder, self._webhook_port = cluster.folder / "mounted", free_port()
         self._folder.mkdir()
-        flags = f"--kubeconfig={cluster.kubeconfig}", "--secure-port=0", "--leader-elect=false"
-        stack.enter_context(Process([binary("kube-controller-manager"), *flags]))
+        stack.enter_context(cluster.controllers())
         cluster.run("kubectl", "create", "namespace", NAMESPACE)
         cluster.run(
             "kubectl", "label", "namespace", NAMESPACE, "pod-security.kubernetes.io/enforce=restricted"
         )
-        self.helm("install")
-        self.before_upgrade = self.get("secrets", "webhook")["data"]
-        self.helm("upgrade", "--set", "gpuPool=pool=shares")
-        self.webhook = self._start_webhook()
+        self.helm("install", *(f"--set={each}" for each in settings), chart=chart)
+        self.start_webhook()
 
-    def helm(self, verb, *flags):
-        self.cluster.run("helm", verb, "fit-extender", CHART, "--namespace", NAMESPACE, *flags)
+    def helm(self, verb, *flags, chart=CHART):
+        """With no kube-proxy, the Service must name the process. The API server still checks the certificate."""
+        copy = shutil.copytree(chart, self.cluster.folder / "chart", dirs_exist_ok=True)
+        for name, old, new in (
+            ("webhook", "  ports:\n    - {name: https", "  type: ExternalName\n  externalName: localhost\n"),
+            ("webhook-configuration", "path: {{ last . }}", f"port: {self._webhook_port}, "),
+        ):
+            template = copy / f"templates/{name}.yaml"
+            template.write_text(template.read_text().replace(old, new + old))
+        self.cluster.run("helm", verb, "fit-extender", copy, "--namespace", NAMESPACE, *flags)
 
     def get(self, resource, component):
         group = "/apis/apps/v1" if resource == "deployments" else "/api/v1"
@@ -39,62 +52,54 @@ class Installation:
         return self.get("deployments", component)["spec"]["template"]["spec"]
 
     def _kubeconfig(self, component):
-        account = self.pod_spec(component)["serviceAccountName"]
-        token = self.cluster.run(
-            "kubectl", "create", "token", account, "--namespace", NAMESPACE
-        ).stdout.strip()
-        return self.cluster.write_kubeconfig(user={"token": token})
+        spec = self.pod_spec(component)
+        if not spec.get("automountServiceAccountToken", True):
+            return "/nonexistent"
+        token = self.cluster.run("kubectl", "create", "token", spec["serviceAccountName"], "-n", NAMESPACE)
+        return self.cluster.write_kubeconfig(user={"token": token.stdout.strip()})
 
     def _run(self, component, container, **options):
         """With the container's own arguments, but for its port and the folder of its mounts."""
         command, *flags = (each.replace("/etc/fit-extender", str(self._folder)) for each in container["args"])
         variables = {each["name"]: each.get("value", "") for each in container.get("env", [])}
-        extender = Extender(
-            *flags, command=command, env=variables | {"KUBECONFIG": self._kubeconfig(component)}, **options
-        )
+        variables["KUBECONFIG"] = self._kubeconfig(component)
+        extender = Extender(*flags, command=command, program=self.program, env=variables, **options)
         return self._stack.enter_context(extender)
 
-    def _start_webhook(self):
+    def start_webhook(self):
         for name, data in self.get("secrets", "webhook")["data"].items():
             (self._folder / name).write_bytes(base64.b64decode(data))
-        webhook = self._run("webhook", self.pod_spec("webhook")["containers"][0], ca=False, port=free_port())
-        # With no kube-proxy, the Service must name the process. The API server still checks the chart's certificate.
-        service = {
-            "type": "ExternalName",
-            "externalName": "localhost",
-            "clusterIP": None,
-            "clusterIPs": None,
-            "ipFamilies": None,
-            "ipFamilyPolicy": None,
-        }
-        self.cluster.patch(f"/api/v1/namespaces/{NAMESPACE}/services/fit-extender-webhook", {"spec": service})
-        path = COLLECTIONS["MutatingWebhookConfiguration"] + "/fit-extender-webhook"
-        configuration = self.cluster.get(path)
-        for each in configuration["webhooks"]:
-            each["clientConfig"]["service"]["port"] = webhook.port
-        self.cluster.request("PUT", path, configuration)
+        container = self.pod_spec("webhook")["containers"][0]
+        self.webhook = self._run("webhook", container, ca=False, port=self._webhook_port)
         wait_for(self.webhook_answers, "the API server to reach the webhook")
-        return webhook
 
     def webhook_answers(self):
-        probe = {
-            "metadata": {"name": "probe", "labels": {"gpu-fraction": "x"}},
-            "spec": {"containers": [{"name": "a", "image": "a"}]},
-        }
-        return "as a label" in self.cluster.request(
-            "POST", COLLECTIONS["Pod"] + "?dryRun=All", probe
-        ).headers.get("Warning", "")
+        probe = pod("probe", labels={"gpu-fraction": "x"})
+        reply = self.cluster.request("POST", COLLECTIONS["Pod"] + "?dryRun=All", probe)
+        return "as a label" in reply.headers.get("Warning", "")
 
-    def start_pair(self):
-        extender = self._run("scheduler", self.pod_spec("scheduler")["initContainers"][0])
+    def keeps_nodes(self):
+        """The API server takes a moment to load a new policy."""
+        reply = self.cluster.request("POST", NODES + "?dryRun=All", node("probe", notes={RAISED: "true"}))
+        return RAISED not in reply.json()["metadata"]["annotations"]
+
+    def start_pair(self, hostname=None):
+        extender = self._run("scheduler", self.pod_spec("scheduler")["initContainers"][0], hostname=hostname)
         config = yaml.safe_load(self.get("configmaps", "scheduler")["data"]["kube-scheduler.yaml"])
-        # Only so that a failover takes the test less than 15 s.
-        config["leaderElection"] |= {"leaseDuration": "4s", "renewDeadline": "3s", "retryPeriod": "500ms"}
+        config["leaderElection"] |= SHORT_LEASE
         kubeconfig = self._kubeconfig("scheduler")
         flags = (
             f"--secure-port={free_port()}",
             f"--authentication-kubeconfig={kubeconfig}",
             f"--authorization-kubeconfig={kubeconfig}",
         )
-        scheduler = self._stack.enter_context(self.cluster.scheduler(extender.url, config, kubeconfig, flags))
-        return scheduler, extender
+        scheduler = self.cluster.scheduler(extender.url, config, kubeconfig, flags, hostname)
+        return self._stack.enter_context(scheduler), extender
+
+    def add_node(self, name="node", status="True", **settings):
+        tree = node(name, raised=False, **{"taints": TAINTS} | settings)
+        return self.cluster.create(tree | {"status": tree["status"] | ready(status)})
+
+    def clear(self):
+        for collection in (PODS, NODES, LEASES):
+            self.cluster.request("DELETE", collection + "?gracePeriodSeconds=0")

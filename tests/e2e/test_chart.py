@@ -1,17 +1,14 @@
 import json
-import random
 import re
 
 import pytest
-import requests
 import yaml
 
-from tests.builders import ORIGINAL, RATIO, node, pod
-from tests.e2e.installation import CHART, NAMESPACE
-from tests.harness.cluster import NODES, PODS, shipped_scheduler_config
+from tests.builders import pod
+from tests.e2e.installation import CHART, NAMESPACE, ours
+from tests.harness.cluster import PODS, shipped_scheduler_config
 from tests.harness.processes import ROOT, run_extender, wait_for
 
-TAINTS = [{"key": "fit-extender/managed", "effect": "NoSchedule"}]
 RUNTIME_CLASS = {
     "apiVersion": "node.k8s.io/v1",
     "kind": "RuntimeClass",
@@ -23,40 +20,20 @@ RUNTIME_CLASS = {
 @pytest.fixture
 def cluster(installation):
     yield installation.cluster
-    for collection in (PODS, NODES):
-        installation.cluster.request("DELETE", collection + "?gracePeriodSeconds=0")
+    installation.clear()
 
 
-def rendered(cluster, *settings):
-    text = cluster.run("helm", "template", "fit", CHART, *(f"--set={each}" for each in settings)).stdout
+def rendered(cluster, *settings, flags=()):
+    text = cluster.run(
+        "helm", "template", "fit", CHART, *flags, *(f"--set={each}" for each in settings)
+    ).stdout
     return {(each["kind"], each["metadata"]["name"]): each for each in yaml.safe_load_all(text) if each}
-
-
-def ready(status="True"):
-    return {"conditions": [{"type": "Ready", "status": status}]}
-
-
-def add_node(cluster, name="node", status="True", **settings):
-    tree = node(name, raised=False, **{"taints": TAINTS} | settings)
-    return cluster.create(tree | {"status": tree["status"] | ready(status)})
-
-
-def kubelet_writes(cluster, name="node", check=True, **more):
-    status = {"allocatable": {"cpu": "16"}, "capacity": {"cpu": "16"}, **more}
-    return cluster.request("PATCH", f"{NODES}/{name}/status", {"status": status}, check=check)
-
-
-def published(cluster, name="node"):
-    return kubelet_writes(cluster, name).json()["status"]["allocatable"]["cpu"]
-
-
-def ours(name, cpu=1, **rest):
-    return pod(name, cpu, schedulerName="fit-scheduler", **rest)
 
 
 def test_the_chart_lints_in_every_shape(cluster):
     for settings in (
         "strategy=pack",
+        "webhook.nodeKeeper=policy",
         "webhook.certManager=true,monitoring.podMonitor=true,monitoring.alerts=true",
         "scheduler.enabled=false,schedulerName=default-scheduler",
     ):
@@ -89,11 +66,36 @@ def test_the_chart_ships_the_recommended_scheduler_configuration(cluster):
     assert config == shipped_scheduler_config()
 
 
-def test_beside_katalyst_only_the_pod_webhook_is_left(cluster):
-    webhooks = rendered(cluster, "webhook.nodes=false")["MutatingWebhookConfiguration", "fit-webhook"][
-        "webhooks"
-    ]
+def test_beside_katalyst_nothing_of_ours_touches_nodes(cluster):
+    objects = rendered(cluster, "webhook.nodes=false", "webhook.nodeKeeper=policy")
+    webhooks = objects["MutatingWebhookConfiguration", "fit-webhook"]["webhooks"]
     assert [each["clientConfig"]["service"]["path"] for each in webhooks] == ["/admit/pod"]
+    assert [kind for kind, _ in objects if "AdmissionPolicy" in kind] == []
+    assert "--publish-allocatable" not in str(objects["Deployment", "fit-scheduler"])
+    assert "nodes/status" not in str(objects["ClusterRole", "fit-extender"])
+
+
+@pytest.mark.parametrize(
+    ("keeper", "served", "expected"),
+    [
+        ("auto", [], None),
+        ("auto", ["v1beta1"], "v1beta1"),
+        ("auto", ["v1beta1", "v1"], "v1"),
+        ("webhook", ["v1"], None),
+        ("policy", [], "v1beta1"),
+    ],
+)
+def test_the_policy_keeps_nodes_wherever_it_is_served(cluster, keeper, served, expected):
+    group = "admissionregistration.k8s.io"
+    flags = (
+        "--kube-version=1.34.0",
+        *(f"--api-versions={group}/{each}/MutatingAdmissionPolicy" for each in served),
+    )
+    objects = rendered(cluster, f"webhook.nodeKeeper={keeper}", flags=flags)
+    policy = objects.get(("MutatingAdmissionPolicy", "fit-node-keeper"), {})
+    assert policy.get("apiVersion") == (expected and f"{group}/{expected}")
+    webhooks = objects["MutatingWebhookConfiguration", "fit-webhook"]["webhooks"]
+    assert any(each["failurePolicy"] == "Fail" for each in webhooks) == (not expected)
 
 
 def test_alerts_use_metrics_that_exist(cluster, demo):
@@ -116,7 +118,9 @@ def test_its_pods_are_accepted_as_restricted_and_its_certificate_outlives_an_upg
         ]
 
     wait_for(lambda: components().count("webhook") == 2 <= components().count("scheduler"))
-    assert installation.get("secrets", "webhook")["data"] == installation.before_upgrade
+    before = installation.get("secrets", "webhook")["data"]
+    installation.helm("upgrade", "--reuse-values")
+    assert installation.get("secrets", "webhook")["data"] == before
 
 
 @pytest.mark.parametrize(
@@ -124,6 +128,7 @@ def test_its_pods_are_accepted_as_restricted_and_its_certificate_outlives_an_upg
     [
         ("scheduler", "patch pods"),
         ("scheduler", "get secrets"),
+        ("webhook", "list nodes"),
         ("webhook", "patch nodes"),
         ("webhook", "create pods --subresource=binding"),
     ],
@@ -133,73 +138,6 @@ def test_what_its_identities_may_not_do(cluster, component, action):
     assert (
         cluster.run("kubectl", "auth", "can-i", *action.split(), identity, check=False).stdout.strip() == "no"
     )
-
-
-def test_a_ratio_raises_a_node_once_and_its_removal_follows_the_pods_out(cluster, installation, start):
-    scheduler, extender = map(start, installation.start_pair())
-    add_node(cluster)
-    assert cluster.annotate_node("node", {RATIO: "2"})["status"]["allocatable"]["cpu"] == "16"
-    assert published(cluster) == "32"
-    rng = random.Random(1)
-    for _ in range(20):
-        rng.choice(
-            [
-                lambda: kubelet_writes(cluster),
-                lambda: cluster.patch(
-                    f"{NODES}/node/status",
-                    {"status": {"capacity": {"example.com/dongle": str(rng.randrange(9))}}},
-                ),
-                lambda: cluster.request(
-                    "PUT", f"{NODES}/node/status", cluster.get(f"{NODES}/node"), check=False
-                ),
-            ]
-        )()
-        assert cluster.get(f"{NODES}/node")["status"]["allocatable"]["cpu"] == "32"
-    cluster.create_all(ours(f"p{n}") for n in range(32))
-    wait_for(lambda: len(cluster.placements()) == 32)
-    assert not any(
-        word in log
-        for word in ("forbidden", " 403 ")
-        for log in (scheduler.log(), extender.log(), installation.webhook.log())
-    )
-    cluster.annotate_node("node", {RATIO: None})
-    for expected, leaving in (("24", range(8)), ("20", range(8, 12)), ("16", range(12, 20))):
-        for number in leaving:
-            cluster.delete_pod(f"p{number}")
-        wait_for(lambda expected=expected: published(cluster) == expected, expected)
-    assert ORIGINAL not in cluster.get(f"{NODES}/node")["metadata"]["annotations"]
-
-
-def test_pinned_pods_lower_the_figure_but_never_below_cores_or_requests(cluster):
-    add_node(cluster, ratio=2)
-    for name, cpu, pinned, expected in (("a", 4, True, "28"), ("b", 12, True, "16"), ("c", 4, True, "16")):
-        cluster.create(pod(name, cpu, pinned, on="node"))
-        wait_for(lambda expected=expected: published(cluster) == expected, expected)
-    add_node(cluster, "busy", ratio=2)
-    cluster.create(pod("shared", 20, on="busy"))
-    cluster.create(pod("pinned", 10, pinned=True, on="busy"))
-    wait_for(lambda: published(cluster, "busy") == "30")
-
-
-def test_an_outage_of_the_webhook_neither_shrinks_nodes_nor_locks_the_cluster(cluster, installation):
-    add_node(cluster, ratio=2)
-    add_node(cluster, "down", status="False", ratio=2)
-    add_node(cluster, "plain")
-    installation.webhook.kill()
-    try:
-        assert kubelet_writes(cluster, check=False).status_code == 500
-        assert cluster.get(f"{NODES}/node")["status"]["allocatable"]["cpu"] == "32"
-        assert (
-            kubelet_writes(cluster, "down", **ready()).json()["status"]["conditions"][0]["status"] == "True"
-        )
-        assert published(cluster, "plain") == "16"
-        cluster.annotate_node("node", {"note": "edits work"})
-        add_node(cluster, "new", ratio=2)
-        cluster.create(ours("pod"))
-    finally:
-        installation.webhook.start()
-        installation.webhook.wait_until(installation.webhook.is_ready)
-    assert published(cluster, "down") == "32"
 
 
 def test_kubectl_apply_and_edits_of_a_bound_pod(cluster):
@@ -223,36 +161,3 @@ def test_kubectl_apply_and_edits_of_a_bound_pod(cluster):
         in cluster.run("kubectl", "annotate", "pod", "bound", "fit-extender/gpu-cards=1", check=False).stderr
     )
     cluster.patch(f"{PODS}/bound", {"metadata": {"annotations": {"other": "x"}, "labels": {"a": "b"}}})
-
-
-def test_a_scheduler_without_the_extender_places_nothing_on_a_raised_static_node(cluster, start):
-    assert add_node(cluster, ratio=2)["status"]["allocatable"]["cpu"] == "32"
-    assert add_node(cluster, "untainted", ratio=2, taints=[])["status"]["allocatable"]["cpu"] == "16"
-    start(cluster.scheduler())
-    cluster.create(pod("theirs", 20, pinned=True))
-    assert "untolerated taint" in wait_for(lambda: cluster.refusal("theirs"))
-
-
-def test_the_standby_finishes_a_burst_when_the_leader_dies(cluster, installation, start, settle):
-    for number in range(30):
-        add_node(cluster, f"n{number}", ratio=2)
-    leader, leaders_extender = map(start, installation.start_pair())
-    leader.wait_until(lambda: "acquired lease" in leader.log())
-    _, standbys_extender = map(start, installation.start_pair())
-    probe = installation.pod_spec("scheduler")["containers"][0]["livenessProbe"]["httpGet"]
-    assert (
-        f"--listen=0.0.0.0:{probe['port']}" in installation.pod_spec("scheduler")["initContainers"][0]["args"]
-    )
-    assert leaders_extender.get(probe["path"]).ok
-    # With the extender paused, the scheduler queues them all, and then they go in one burst.
-    worker = leaders_extender.children()[0]
-    worker.suspend()
-    cluster.create_all(ours(f"p{n}", 4, pinned=True) for n in range(200))
-    worker.resume()
-    wait_for(lambda: "bound default/" in leaders_extender.log(), interval=0.002)
-    leaders_extender.kill()
-    with pytest.raises(requests.ConnectionError):
-        leaders_extender.get(probe["path"])
-    leader.kill()
-    assert len(cluster.placements()) < 120
-    assert len(settle(standbys_extender)) == 120

@@ -9,14 +9,14 @@ from pathlib import Path
 
 VERSION = os.environ.get("TEST_KUBERNETES_VERSION", "1.34")
 PACKAGES = (f"kubernetes-server={VERSION}", f"kubernetes-client={VERSION}", "etcd", "kubernetes-helm")
+MINOR = int(VERSION.split(".")[1])
+CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"), "fit-extender")
 SUPPORTED = sys.platform == "linux" and os.uname().machine == "x86_64"
 
 
 @cache
 def _folder():
-    prefix = Path(
-        os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"), "fit-extender", f"kubernetes-{VERSION}"
-    )
+    prefix = CACHE / f"kubernetes-{VERSION}"
     prefix.mkdir(parents=True, exist_ok=True)
     with (prefix / "lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)

@@ -15,9 +15,9 @@ class Authority:
         usage = x509.KeyUsage(True, False, False, False, False, True, True, False, False)
         self.cert, _ = self._write(name, self._key, x509.BasicConstraints(True, None), usage)
 
-    def issue(self, name):
-        """The paths of a certificate for loopback and of its key."""
-        names = [x509.DNSName("localhost"), x509.IPAddress(ipaddress.ip_address("127.0.0.1"))]
+    def issue(self, name, address="127.0.0.1"):
+        """The paths of a certificate and of its key."""
+        names = [x509.DNSName("localhost"), x509.IPAddress(ipaddress.ip_address(address))]
         return self._write(name, ec.generate_private_key(ec.SECP256R1()), x509.SubjectAlternativeName(names))
 
     def _write(self, name, key, *extensions):

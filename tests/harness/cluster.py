@@ -8,9 +8,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import yaml
 
-from tests.harness.binaries import binary
+from tests.harness.binaries import MINOR, binary
 from tests.harness.certificates import Authority
-from tests.harness.processes import ENVIRONMENT, ROOT, Process, free_port, session
+from tests.harness.processes import ENVIRONMENT, ROOT, Process, free_port, session, wait_for
 
 PODS = "/api/v1/namespaces/default/pods"
 NODES = "/api/v1/nodes"
@@ -21,8 +21,12 @@ COLLECTIONS = {
     "CustomNodeResource": "/apis/node.katalyst.kubewharf.io/v1alpha1/customnoderesources",
     "CustomResourceDefinition": "/apis/apiextensions.k8s.io/v1/customresourcedefinitions",
     "PriorityClass": "/apis/scheduling.k8s.io/v1/priorityclasses",
-    "MutatingWebhookConfiguration": "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations",
 }
+# MutatingAdmissionPolicy is on by default from 1.36.
+_POLICY_FLAGS = (
+    "--feature-gates=MutatingAdmissionPolicy=true",
+    "--runtime-config=admissionregistration.k8s.io/v1beta1=true",
+)
 
 
 def shipped_scheduler_config():
@@ -30,10 +34,18 @@ def shipped_scheduler_config():
 
 
 class Cluster:
+    host, port = "127.0.0.1", None
+    users = ()
+    flags = (
+        "--advertise-address=127.0.0.1",
+        "--service-cluster-ip-range=127.200.0.0/24",
+        "--disable-admission-plugins=TaintNodesByCondition,ServiceAccount",
+    )
+
     def __init__(self, folder):
         self.folder, self.token, self._local = folder, secrets.token_hex(16), threading.local()
         self.authority = Authority(folder)
-        self.url = f"https://127.0.0.1:{free_port()}"
+        self.url = f"https://{self.host}:{self.port or free_port()}"
         self.etcd_url = f"http://127.0.0.1:{free_port()}"
         self.kubeconfig = self.write_kubeconfig()
         self.etcd = Process(self._etcd_command())
@@ -59,26 +71,29 @@ class Cluster:
         ]
 
     def _apiserver_command(self):
-        cert, key = self.authority.issue("apiserver")
-        (self.folder / "tokens.csv").write_text(f"{self.token},admin,admin,system:masters\n")
+        cert, key = self.authority.issue("apiserver", self.host)
+        self._key = key
+        (self.folder / "tokens.csv").write_text(
+            "\n".join([f"{self.token},admin,admin,system:masters", *self.users])
+        )
         return [
             binary("kube-apiserver"),
             f"--etcd-servers={self.etcd_url}",
-            "--bind-address=127.0.0.1",
-            "--advertise-address=127.0.0.1",
+            f"--bind-address={self.host}",
             "--endpoint-reconciler-type=none",
             f"--secure-port={self.url.rpartition(':')[2]}",
             f"--tls-cert-file={cert}",
             f"--tls-private-key-file={key}",
             f"--client-ca-file={self.authority.cert}",
             f"--token-auth-file={self.folder}/tokens.csv",
-            "--authorization-mode=RBAC",
+            "--authorization-mode=Node,RBAC",
+            "--enable-admission-plugins=NodeRestriction",
             "--service-account-issuer=https://kubernetes.default.svc",
             f"--service-account-key-file={key}",
             f"--service-account-signing-key-file={key}",
-            "--service-cluster-ip-range=127.200.0.0/24",
-            "--disable-admission-plugins=TaintNodesByCondition,ServiceAccount",
             "--delete-collection-workers=8",
+            *(_POLICY_FLAGS if MINOR in (34, 35) else ()),
+            *self.flags,
         ]
 
     def await_apiserver(self, timeout=60):
@@ -106,10 +121,13 @@ class Cluster:
         path.write_text(json.dumps(config))
         return str(path)
 
-    def request(self, method, path, body=None, check=True, **options):
+    def request(self, method, path, body=None, check=True, user=None, **options):
         if not hasattr(self._local, "client"):
             self._local.client = session(self.authority.cert, self.token)
         headers = {"Content-Type": "application/merge-patch+json"} if method == "PATCH" else {}
+        if user:
+            group = "system:nodes" if user.startswith("system:node:") else "system:authenticated"
+            headers |= {"Impersonate-User": user, "Impersonate-Group": group}
         reply = self._local.client.request(
             method, self.url + path, json=body, headers=headers, timeout=300, **options
         )
@@ -135,6 +153,19 @@ class Cluster:
     def annotate_node(self, name, annotations):
         return self.patch(f"{NODES}/{name}", {"metadata": {"annotations": annotations}})
 
+    def kubelet_writes(self, name, cores=16, check=True, **more):
+        """The status patch that a kubelet sends whenever the stored figure is not its own."""
+        status = {"allocatable": {"cpu": str(cores)}, "capacity": {"cpu": str(cores)}, **more}
+        return self.request(
+            "PATCH", f"{NODES}/{name}/status", {"status": status}, check, f"system:node:{name}"
+        )
+
+    def allocatable(self, name):
+        return self.get(f"{NODES}/{name}")["status"]["allocatable"]["cpu"]
+
+    def await_allocatable(self, name, figure):
+        wait_for(lambda: self.allocatable(name) == figure, f"{name} to have {figure} CPU", interval=0.02)
+
     def pods(self):
         return {pod["metadata"]["name"]: pod for pod in self.get(PODS)["items"]}
 
@@ -148,7 +179,7 @@ class Cluster:
         return refusal_of(self.get(f"{PODS}/{name}"))
 
     def clear(self):
-        for kind in ("MutatingWebhookConfiguration", "Pod", "Node", "PodDisruptionBudget"):
+        for kind in ("Pod", "Node", "PodDisruptionBudget"):
             self.request("DELETE", COLLECTIONS[kind] + "?gracePeriodSeconds=0")
 
     def run(self, tool, *arguments, check=True, **options):
@@ -161,8 +192,19 @@ class Cluster:
         assert result.returncode == 0 or not check, result.stderr
         return result
 
+    def controllers(self):
+        flags = f"--kubeconfig={self.kubeconfig}", "--secure-port=0", "--leader-elect=false"
+        keys = f"--root-ca-file={self.authority.cert}", f"--service-account-private-key-file={self._key}"
+        return Process([binary("kube-controller-manager"), *flags, *keys])
+
     def scheduler(
-        self, url=None, config=None, kubeconfig=None, flags=("--secure-port=0",), **extender_settings
+        self,
+        url=None,
+        config=None,
+        kubeconfig=None,
+        flags=("--secure-port=0",),
+        hostname=None,
+        **extender_settings,
     ):
         """A kube-scheduler on the shipped configuration, calling the extender at `url`, or none."""
         config = config or shipped_scheduler_config() | {"leaderElection": {"leaderElect": False}}
@@ -170,7 +212,10 @@ class Cluster:
         config["extenders"] = [config["extenders"][0] | {"urlPrefix": url} | extender_settings] if url else []
         path = self.folder / f"scheduler-{secrets.token_hex(4)}.json"
         path.write_text(json.dumps(config))
-        return Process([binary("kube-scheduler"), f"--config={path}", "--bind-address=127.0.0.1", *flags])
+        return Process(
+            [binary("kube-scheduler"), f"--config={path}", "--bind-address=127.0.0.1", *flags],
+            hostname=hostname,
+        )
 
 
 def refusal_of(pod):

@@ -22,6 +22,15 @@ ENVIRONMENT = {
     if not key.startswith(("EXTENDER_", "KUBERNETES_")) and not key.lower().endswith("_proxy")
 } | {"KUBECONFIG": "/nonexistent"}
 
+_WITH_HOSTNAME = (
+    *("unshare", "--user", "--map-root-user", "--uts", sys.executable, "-c"),
+    "import os, socket, sys; socket.sethostname(sys.argv[1]); os.execv(sys.argv[2], sys.argv[2:])",
+)
+
+
+def can_set_hostnames():
+    return subprocess.run([*_WITH_HOSTNAME, "probe", "/bin/true"], capture_output=True).returncode == 0
+
 
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as probe:
@@ -56,14 +65,19 @@ def run_extender(*arguments, env=None, **options):
 
 
 class Process:
-    def __init__(self, command, env=None, **options):
+    def __init__(self, command, env=None, hostname=None, **options):
+        self._prefix = [*_WITH_HOSTNAME, hostname] if hostname else []
         self.command, self._options = list(map(str, command)), options | {"env": ENVIRONMENT | (env or {})}
         self._log = tempfile.NamedTemporaryFile("ab", suffix=".log")  # noqa: SIM115
         self.start()
 
     def start(self):
         self.popen = subprocess.Popen(
-            self.command, stdout=self._log, stderr=self._log, start_new_session=True, **self._options
+            self._prefix + self.command,
+            stdout=self._log,
+            stderr=self._log,
+            start_new_session=True,
+            **self._options,
         )
 
     def log(self):
@@ -108,12 +122,20 @@ class Extender(Process):
     """`extender serve` or `extender webhook` on a free port."""
 
     def __init__(
-        self, *arguments, command="serve", host="127.0.0.1", ca=None, port=None, ready=True, **options
+        self,
+        *arguments,
+        command="serve",
+        program=(EXTENDER,),
+        host="127.0.0.1",
+        ca=None,
+        port=None,
+        ready=True,
+        **options,
     ):
         self.port = port or free_port()
         self.url = f"{'http' if ca is None else 'https'}://127.0.0.1:{self.port}"
         self.ca = ca  # False: HTTPS, unverified like the kubelet's probes
-        super().__init__([EXTENDER, command, *arguments, "--listen", f"{host}:{self.port}"], **options)
+        super().__init__([*program, command, *arguments, "--listen", f"{host}:{self.port}"], **options)
         try:
             self.wait_until(
                 self.is_ready if ready else lambda: self.get("/healthz").ok,

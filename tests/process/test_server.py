@@ -101,9 +101,7 @@ def test_a_client_certificate_is_needed_from_loopback_too(tmp_path):
 def test_the_webhook_picks_up_a_renewed_certificate(tmp_path):
     authority = Authority(tmp_path)
     cert, key = authority.issue("server")
-    with Extender(
-        "--demo", "--tls-cert", cert, "--tls-key", key, command="webhook", ca=authority.cert
-    ) as webhook:
+    with Extender("--tls-cert", cert, "--tls-key", key, command="webhook", ca=authority.cert) as webhook:
         before = ssl.get_server_certificate(("127.0.0.1", webhook.port))
         authority.issue("server")
         assert (

@@ -1,6 +1,7 @@
 import pytest
 
 from extender.http.extender_app import extender_app
+from extender.http.scheduling_metrics import SchedulingMetrics
 from extender.loops import Runner
 from extender.scheduling.service import Scheduling
 from extender.settings import Settings
@@ -16,7 +17,9 @@ class Served:
         self.settings, self.clock = Settings(**{"demo": True, "gpu_pool": POOL} | settings), FakeClock()
         self.state, self.runner = put(ClusterState(self.settings, self.clock), *trees), Runner(self.clock)
         self.ledger, self.scheduling = self.state.ledger, Scheduling(self.state, self.settings, api)
-        self.client = extender_app(self.scheduling, self.runner).test_client()
+        self.client = extender_app(
+            self.scheduling, SchedulingMetrics(self.scheduling, self.runner)
+        ).test_client()
 
     def ask(self, path, pod, names=None, **more):
         names = self.ledger.node_names() if names is None else names

@@ -35,13 +35,6 @@ kind: ServiceAccount
 metadata:
   {{- include "fit.metadata" . | nindent 2 }}
 ---
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRoleBinding
-metadata:
-  {{- include "fit.clusterMetadata" . | nindent 2 }}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ include "fit.name" . }}}
-{{ include "fit.subjects" . }}
----
 apiVersion: policy/v1
 kind: PodDisruptionBudget
 metadata:
@@ -54,13 +47,37 @@ spec:
       {{- include "fit.labels" . | nindent 6 }}
 {{- end }}
 
-{{- define "fit.ledgerRules" -}}
-- apiGroups: [""]
-  resources: [nodes, pods]
-  verbs: [get, list, watch]
-- apiGroups: [node.katalyst.kubewharf.io]
-  resources: [customnoderesources]
-  verbs: [list, watch]
+{{/* The next four take $. This one is empty beside Katalyst, which raises nodes itself. */}}
+{{- define "fit.publishes" -}}
+{{ if and .Values.webhook.enabled .Values.webhook.nodes }}true{{ end }}
+{{- end }}
+
+{{/* The user that `extender serve` acts as. */}}
+{{- define "fit.publisher" -}}
+{{- if .Values.scheduler.enabled -}}
+system:serviceaccount:{{ .Release.Namespace }}:{{ include "fit.name" (list . "scheduler") }}
+{{- else -}}
+{{ .Values.scheduler.user | default "system:kube-scheduler" }}
+{{- end }}
+{{- end }}
+
+{{/* The API version of the policy that keeps nodes' figures; empty when the webhook keeps them. */}}
+{{- define "fit.policyVersion" -}}
+{{- $keeper := .Values.webhook.nodeKeeper | default "auto" }}
+{{- if and (include "fit.publishes" .) (ne $keeper "webhook") }}
+{{- if .Capabilities.APIVersions.Has "admissionregistration.k8s.io/v1/MutatingAdmissionPolicy" -}}
+v1
+{{- else if .Capabilities.APIVersions.Has "admissionregistration.k8s.io/v1beta1/MutatingAdmissionPolicy" -}}
+v1beta1
+{{- else if eq $keeper "policy" -}}
+{{ ternary "v1" "v1beta1" (semverCompare ">=1.36.0-0" .Capabilities.KubeVersion.Version) }}
+{{- end }}
+{{- end }}
+{{- end }}
+
+{{/* In CEL, the annotations that we store on a node. */}}
+{{- define "fit.recordKeys" -}}
+['katalyst.kubewharf.io/original_allocatable_cpu', 'katalyst.kubewharf.io/original_capacity_cpu', 'fit-extender/raised']
 {{- end }}
 
 {{- define "fit.podSpec" -}}

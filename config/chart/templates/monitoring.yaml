@@ -36,12 +36,12 @@ spec:
           for: 5m
           labels: {severity: critical}
           annotations: {summary: "A replica has no current view of the cluster. Its /readyz says why."}
-        {{- if and .Values.webhook.enabled .Values.webhook.nodes }}
+        {{- if and (include "fit.publishes" .) (not (include "fit.policyVersion" .)) }}
         - alert: FitExtenderWebhookDown
           expr: absent(extender_ready{namespace="{{ .Release.Namespace }}", container="webhook"} == 1)
           for: 2m
           labels: {severity: critical}
-          annotations: {summary: "No webhook is ready, so overcommitted nodes cannot update their status."}
+          annotations: {summary: "No webhook is ready, so the kubelets of raised nodes cannot update their status."}
         {{- end }}
         - alert: FitExtenderBindsFailing
           expr: rate(extender_binds_total{outcome="failed"}[5m]) > 0

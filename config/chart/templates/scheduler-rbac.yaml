@@ -1,21 +1,5 @@
 {{- if .Values.scheduler.enabled }}
 {{- $me := list . "scheduler" }}
-# What the extender needs. It shares this identity with the scheduler.
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRole
-metadata:
-  {{- include "fit.clusterMetadata" $me | nindent 2 }}
-rules:
-  {{- include "fit.ledgerRules" . | nindent 2 }}
-  - apiGroups: [policy]
-    resources: [poddisruptionbudgets]
-    verbs: [list, watch]
-  - apiGroups: [""]
-    resources: [pods/binding]
-    verbs: [create]
-  - apiGroups: [""]
-    resources: [pods/status]
-    verbs: [patch]
 {{- range list "kube-scheduler" "volume-scheduler" }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

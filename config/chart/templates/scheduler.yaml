@@ -61,6 +61,11 @@ spec:
             - serve
             # For the kubelet and Prometheus. Only the scheduler, on loopback, may call the rest.
             - --listen=0.0.0.0:8888
+            - --scheduler-name={{ .Values.schedulerName }}
+            - --lease={{ .Release.Namespace }}/{{ .Values.schedulerName }}
+            {{- if include "fit.publishes" . }}
+            - --publish-allocatable
+            {{- end }}
             - --strategy={{ .Values.strategy }}
             - {{ print "--scaling-namespace=" .Values.scalingNamespace | quote }}
             - --log-level={{ .Values.logLevel }}

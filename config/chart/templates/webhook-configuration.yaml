@@ -11,19 +11,13 @@ clientConfig:
   {{- end }}
 {{- end }}
 
-{{- define "fit.overcommittedNode" -}}
-- name: has-ratio-or-originals
-  expression: >-
-    [object, oldObject].exists(node, node != null && (
-      has(node.metadata.labels) && 'katalyst.kubewharf.io/cpu_overcommit_ratio' in node.metadata.labels ||
-      has(node.metadata.annotations) &&
-      ['cpu_overcommit_ratio', 'original_allocatable_cpu', 'original_capacity_cpu'].exists(
-        key, 'katalyst.kubewharf.io/' + key in node.metadata.annotations)))
+{{- define "fit.notThePublisher" -}}
+- name: not-the-publisher
+  expression: {{ printf "request.userInfo.username != %q" (include "fit.publisher" .) | quote }}
 {{- end }}
 
-{{- define "fit.readyUnchanged" -}}
-(has(object.status.conditions) ? object.status.conditions : []).filter(c, c.type == 'Ready').map(c, c.status) ==
-(has(oldObject.status.conditions) ? oldObject.status.conditions : []).filter(c, c.type == 'Ready').map(c, c.status)
+{{- define "fit.wasRaised" -}}
+{{ include "fit.recordKeys" . }}.exists(key, oldObject.metadata.?annotations[?key].hasValue())
 {{- end }}
 
 {{- if .Values.webhook.enabled }}
@@ -58,6 +52,7 @@ metadata:
   {{- end }}
 webhooks:
   {{- if .Values.webhook.nodes }}
+  {{- if not (include "fit.policyVersion" .) }}
   # The kubelet writes a raised node's real figure every 10 s: failing open here would shrink the node at once.
   - name: node-status.fit-extender.internal
     failurePolicy: Fail
@@ -65,22 +60,33 @@ webhooks:
     rules:
       - {apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [nodes/status]}
     matchConditions:
-      {{- include "fit.overcommittedNode" . | nindent 6 }}
-      - name: ready-unchanged
+      {{- include "fit.notThePublisher" . | nindent 6 }}
+      - name: raised
         expression: >-
-          {{- include "fit.readyUnchanged" . | nindent 10 }}
-  # A node must be able to join and to become Ready without us, or we could never be started again.
+          {{ include "fit.wasRaised" . }}
+      - name: figure-changes
+        expression: object.?status.?allocatable.?cpu != oldObject.?status.?allocatable.?cpu
+      # A node must be able to become Ready without us, or we could never be started again.
+      - name: readiness-stays
+        expression: >-
+          object.?status.?conditions.orValue([]).filter(c, c.type == 'Ready').map(c, c.status) ==
+          oldObject.?status.?conditions.orValue([]).filter(c, c.type == 'Ready').map(c, c.status)
+  {{- end }}
+  # Whatever the policy or the webhook above has not put right, and warnings about a new ratio.
   - name: node.fit-extender.internal
     failurePolicy: Ignore
     {{- include "fit.webhookClient" (list . $ca "/admit/node") | nindent 4 }}
     rules:
       - {apiGroups: [""], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [nodes, nodes/status]}
     matchConditions:
-      {{- include "fit.overcommittedNode" . | nindent 6 }}
-      - name: any-other-write
+      {{- include "fit.notThePublisher" . | nindent 6 }}
+      - name: record-ratio-or-figure-changes
         expression: >-
-          !(has(request.subResource) && request.subResource == 'status' &&
-          {{- include "fit.readyUnchanged" . | nindent 10 }})
+          ({{ include "fit.recordKeys" . }} + ['katalyst.kubewharf.io/cpu_overcommit_ratio']).exists(key,
+            object.metadata.?annotations[?key] != (oldObject == null ? optional.none() : oldObject.metadata.?annotations[?key]) ||
+            object.metadata.?labels[?key] != (oldObject == null ? optional.none() : oldObject.metadata.?labels[?key])) ||
+          oldObject != null && {{ include "fit.wasRaised" . }} &&
+          ['allocatable', 'capacity'].exists(part, object.?status[?part].?cpu != oldObject.?status[?part].?cpu)
   {{- end }}
   - name: pod.fit-extender.internal
     failurePolicy: Ignore

@@ -2,13 +2,6 @@
 {{- $me := list . "webhook" }}
 {{ include "fit.basics" $me }}
 ---
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRole
-metadata:
-  {{- include "fit.clusterMetadata" $me | nindent 2 }}
-rules:
-  {{- include "fit.ledgerRules" . | nindent 2 }}
----
 apiVersion: v1
 kind: Service
 metadata:
@@ -34,6 +27,7 @@ spec:
         {{- include "fit.labels" $me | nindent 8 }}
     spec:
       {{- include "fit.podSpec" $me | nindent 6 }}
+      automountServiceAccountToken: false
       containers:
         - name: webhook
           {{- include "fit.image" . | nindent 10 }}
@@ -43,13 +37,14 @@ spec:
             - --tls-cert=/etc/fit-extender/tls.crt
             - --tls-key=/etc/fit-extender/tls.key
             - --scheduler-name={{ .Values.schedulerName }}
+            - {{ print "--publisher=" (include "fit.publisher" .) | quote }}
             - --log-level={{ .Values.logLevel }}
             - --log-format={{ .Values.logFormat }}
           ports:
             - {name: webhook, containerPort: 8443}
           readinessProbe:
             httpGet: {path: /readyz, port: 8443, scheme: HTTPS}
-            periodSeconds: 5
+            periodSeconds: 2
             timeoutSeconds: 3
           livenessProbe:
             httpGet: {path: /healthz, port: 8443, scheme: HTTPS}

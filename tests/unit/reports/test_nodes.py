@@ -1,6 +1,6 @@
 import pytest
 
-from tests.builders import KATALYST, RATIO, gpu_node, node, pod, share
+from tests.builders import KATALYST, RATIO, gpu_node, node, pod, published, share
 
 STATIC_MEMORY = {KATALYST + "memory_overcommit_ratio": "2", KATALYST + "overcommit_memory_manager": "static"}
 FLAGS = {
@@ -8,10 +8,11 @@ FLAGS = {
     "malformed": (node(notes={RATIO: "2x"}), [], "malformed", "'2x'"),
     "malformed label": (gpu_node("node", memory="24Gi"), [], "malformed", "'24Gi'"),
     "no taint": (node(ratio=2, raised=False), [], "not-raised", "fit-extender/managed"),
-    "no webhook": (node(ratio=2, raised=False, policy="none"), [], "not-raised", "no node webhook"),
+    "no publisher": (node(ratio=2, raised=False, policy="none"), [], "not-raised", "--publish-allocatable"),
     "assumed": (node(ratio=2, policy=None), [], "assumed-policy", "overcommit_cpu_manager"),
     "pinned": (node(ratio=2), [pod("a", 20, pinned=True, on="node")], "over-pinned", "4 more"),
-    "shared": (node(ratio=2), [pod("a", 33, on="node")], "over-shared", "1 more"),
+    "shared": (published(33, ratio=2), [pod("a", 33, on="node")], "over-shared", "1 more"),
+    "allocatable": (published(20, ratio=2), [pod("a", 21, on="node")], "over-allocatable", "request 21 CPU"),
     "card": (
         gpu_node("node"),
         [share(name, "0.6", cards="1", on="node") for name in "ab"],

@@ -1,7 +1,7 @@
 import pytest
 
 from extender.scheduling.preempt import PROPOSAL_SECONDS
-from tests.builders import node, pod, put
+from tests.builders import node, pod, published, put
 from tests.unit.preempting import PINNED_4, preempt, running
 
 
@@ -41,3 +41,41 @@ def test_victims_that_never_began_to_leave_are_waited_for_only_so_long(serve, se
     served.ask("/filter", nominated, ["node"])
     served.clock.seconds += seconds
     assert preempt(served, nominated, ["b"], "other") == expected
+
+
+def nominated(tree):
+    return tree | {"status": {"nominatedNodeName": "node"}}
+
+
+@pytest.mark.parametrize("asked_here", [True, False])
+def test_a_preemptor_does_not_pay_off_the_excess_and_only_it_is_excused(serve, asked_here):
+    urgent = pod("urgent", 1, priority=100)
+    served = serve(published(32), *(running(f"p{n}") for n in range(32)), urgent)
+    if asked_here:
+        assert preempt(served, urgent, ["p0"]) == (["p0"], 0)
+        served.ledger.drop_pod("default/p0")
+        assert served.ask("/filter", urgent)["NodeNames"] == []
+    put(served.state, nominated(urgent))
+    served.ledger.drop_pod("default/p0")
+    assert served.ask("/filter", pod("other", 1, priority=1000))["NodeNames"] == []
+    assert served.ask("/filter", nominated(urgent))["NodeNames"] == ["node"]
+    assert served.bind("urgent", "node") == ""
+
+
+def test_a_second_preemptor_pays_for_itself_alone(serve):
+    served = serve(
+        published(32), *(running(f"p{n}") for n in range(32)), nominated(pod("a", 1, priority=100))
+    )
+    served.ledger.drop_pod("default/p0")
+    assert preempt(served, pod("b", 1, priority=100), ["p1"]) == (["p1"], 0)
+
+
+def test_the_excuse_never_oversells_pinned_cores(serve):
+    pinned = [running(f"pinned-{n}", 4, priority=5, pinned=True) for n in range(4)]
+    served = serve(published(24), *pinned, *(running(f"p{n}") for n in range(8)))
+    assert "pinned-0" in preempt(served, PINNED_4, ["p0", "p1", "p2", "p3"])[0]
+
+
+def test_a_node_is_left_out_where_the_schedulers_victims_pay_off_an_excess(serve):
+    served = serve(published(20, ratio=2), *(running(f"p{n}") for n in range(32)))
+    assert preempt(served, pod("urgent", 1, priority=100), [f"p{n}" for n in range(13)]) is None

@@ -1,0 +1,48 @@
+{{- $me := list . "extender" }}
+# All that `extender serve` does. It shares its identity with the scheduler beside it.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  {{- include "fit.clusterMetadata" $me | nindent 2 }}
+rules:
+  - apiGroups: [""]
+    resources: [nodes, pods]
+    verbs: [get, list, watch]
+  - apiGroups: [node.katalyst.kubewharf.io]
+    resources: [customnoderesources]
+    verbs: [list, watch]
+  - apiGroups: [policy]
+    resources: [poddisruptionbudgets]
+    verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [pods/binding]
+    verbs: [create]
+  - apiGroups: [""]
+    resources: [pods/status]
+    verbs: [patch]
+  {{- if include "fit.publishes" . }}
+  - apiGroups: [""]
+    resources: [nodes/status]
+    verbs: [patch]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create]
+  {{- if ne .Values.schedulerName "default-scheduler" }}
+  # For the taint that keeps other schedulers off a shrinking node.
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [patch]
+  {{- end }}
+  {{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  {{- include "fit.clusterMetadata" $me | nindent 2 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ include "fit.name" $me }}}
+{{- if .Values.scheduler.enabled }}
+{{ include "fit.subjects" (list . "scheduler") }}
+{{- else }}
+subjects:
+  - {apiGroup: rbac.authorization.k8s.io, kind: User, name: {{ include "fit.publisher" . | quote }}}
+{{- end }}

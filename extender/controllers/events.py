@@ -1,0 +1,40 @@
+"""Kubernetes Events. They wait in a queue of their own, so that they hold up no other write."""
+
+from collections import deque
+from datetime import UTC, datetime
+from typing import Any
+
+from extender.clock import Clock
+from extender.kube.api import Api
+from extender.kube.objects import Metadata
+
+INTERVAL_SECONDS = 0.2
+_PER_ROUND = 10
+_MAX_WAITING = 10_000
+
+
+class Events:
+    def __init__(self, api: Api, clock: Clock) -> None:
+        self._api, self._clock = api, clock
+        self._waiting: deque[dict[str, Any]] = deque(maxlen=_MAX_WAITING)
+
+    def on_node(self, node: Metadata, reason: str, message: str) -> None:
+        now = datetime.fromtimestamp(int(self._clock.timestamp()), UTC).isoformat()
+        self._waiting.append(
+            {
+                "metadata": {"generateName": "fit-extender-", "namespace": "default"},
+                "involvedObject": {"apiVersion": "v1", "kind": "Node", "name": node.name, "uid": node.uid},
+                "source": {"component": "fit-extender"},
+                "type": "Normal",
+                "reason": reason,
+                "message": message,
+                "count": 1,
+                "firstTimestamp": now,
+                "lastTimestamp": now,
+            }
+        )
+
+    def send(self) -> None:
+        """One that fails is dropped: the log has the same words."""
+        for _ in range(min(len(self._waiting), _PER_ROUND)):
+            self._api.create_event(self._waiting.popleft())

@@ -1,0 +1,68 @@
+"""Taints a node while its pods hold its figure above what the ratio allows.
+
+Our own scheduler gives away none of the room that a pod leaves there. Any other would, before we could
+withdraw it, and so the node would never shrink.
+"""
+
+import logging
+import math
+
+from extender.controllers.context import Context
+from extender.controllers.node_queue import NodeQueue, Outcome
+from extender.cpu.allocatable import allowed_milli
+from extender.cpu.node_cpu import SHRINKING_TAINT
+from extender.fit.pod_info import PodInfo
+from extender.state.ledger import NodeState
+
+log = logging.getLogger(__name__)
+
+INTERVAL_SECONDS = 0.1
+# Longer than kube-scheduler's longest back-off, so that the pod is tried while the taint is lifted.
+LIFTED_SECONDS = 15
+
+
+class ShrinkingController:
+    def __init__(self, context: Context) -> None:
+        self._context, self._ledger, self._clock = context, context.state.ledger, context.state.clock
+        self._queue = NodeQueue(context)
+        self._first_seen: dict[str, float] = {}
+        # The highest priority among the pods of other schedulers that have just begun to wait.
+        self._top_priority: float | None = None
+
+    def reconcile(self) -> None:
+        self._top_priority = None
+        self._queue.work(self._reconcile_node)
+
+    def _reconcile_node(self, node: NodeState) -> Outcome:
+        cpu, requested, name = node.info.cpu, node.info.requested.cpu, node.node.metadata.name
+        allowed = allowed_milli(cpu, requested, self._context.settings.scheduler_name)
+        shrinking = (
+            cpu.raised and not cpu.tainted and min(cpu.allocatable_milli, requested.total_milli) > allowed
+        )
+        wanted = shrinking and not self._would_strand_a_pod(node)
+        if wanted == cpu.tainted_by_us:
+            return Outcome.LOOK_AGAIN if shrinking else Outcome.SETTLED
+        others = [taint for taint in node.node.spec.taints if taint != SHRINKING_TAINT]
+        self._context.api.set_taints(node.node, [*others, SHRINKING_TAINT] if wanted else others)
+        state = "closed to other schedulers while it shrinks" if wanted else "open to other schedulers"
+        log.info("%s is %s", name, state, extra={"node": name})
+        return Outcome.WRITTEN
+
+    def _would_strand_a_pod(self, node: NodeState) -> bool:
+        """A pod that requests no CPU, or that preempts, could land without adding to the node's requests."""
+        if any(map(self._is_foreign, node.nominated)):
+            return True
+        if self._top_priority is None:
+            self._top_priority = self._highest_new_priority()
+        lowest = self._ledger.lowest_priority(node.node.metadata.name)
+        return lowest is not None and self._top_priority > lowest
+
+    def _highest_new_priority(self) -> float:
+        now, pods = self._clock.now(), self._ledger.pending_pods()
+        pods = [pod for pod in pods if self._is_foreign(pod) and pod.pending and pod.pending.unschedulable]
+        self._first_seen = {pod.uid: self._first_seen.get(pod.uid, now) for pod in pods}
+        new = (pod for pod in pods if now - self._first_seen[pod.uid] < LIFTED_SECONDS)
+        return max((pod.priority if pod.cpu.total_milli else math.inf for pod in new), default=-math.inf)
+
+    def _is_foreign(self, pod: PodInfo) -> bool:
+        return pod.pending is not None and pod.pending.scheduler_name != self._context.settings.scheduler_name

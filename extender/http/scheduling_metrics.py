@@ -1,0 +1,61 @@
+"""The metrics that only `serve` has."""
+
+from collections.abc import Iterator
+
+from prometheus_client import Counter, Metric
+from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.registry import Collector
+
+from extender.fit.reasons import Reason
+from extender.http.metrics import Metrics, gauges
+from extender.loops import Runner
+from extender.reports.demand import demand_of, unschedulable
+from extender.reports.nodes import account_of, all_nodes
+from extender.scheduling.service import Scheduling
+
+
+class SchedulingMetrics(Metrics):
+    def __init__(self, scheduling: Scheduling, runner: Runner) -> None:
+        super().__init__(runner, scheduling.state.freshness.trouble)
+        refusals = Counter("extender_refusals", "Nodes refused by filter", ["reason"], registry=self.registry)
+        binds = Counter("extender_binds", "Calls of bind", ["outcome"], registry=self.registry)
+        self.refusals = {reason: refusals.labels(reason.name.lower()) for reason in Reason}
+        self.binds = {outcome: binds.labels(outcome) for outcome in ("bound", "refused", "failed")}
+        self.registry.register(_ClusterCollector(scheduling))
+
+
+class _ClusterCollector(Collector):
+    def __init__(self, scheduling: Scheduling) -> None:
+        self._scheduling = scheduling
+
+    def collect(self) -> Iterator[Metric]:
+        state, settings = self._scheduling.state, self._scheduling.settings
+        ages = state.freshness.ages()
+        yield gauges("extender_watch_age_seconds", "Time since a watch was heard from", "resource", ages)
+        doubts = self._scheduling.binder.binds_in_doubt
+        yield GaugeMetricFamily("extender_binds_in_doubt", "Bindings whose outcome is not known yet", doubts)
+        if state.freshness.trouble():
+            return
+        nodes = [account_of(node) for _, node in all_nodes(state)]
+        oversold = sum(node.free_milli < 0 or max(node.cards, default=0) > 1 for node in nodes)
+        cores = {
+            kind: sum(max(getattr(node, f"{kind}_milli"), 0) for node in nodes) / 1000
+            for kind in ("physical", "allocatable", "pinned", "shared", "free")
+        }
+        cards = {
+            "total": sum(len(node.cards) for node in nodes),
+            "used": sum(sum(node.cards) for node in nodes),
+        }
+        yield GaugeMetricFamily("extender_nodes", "Nodes in the ledger", len(nodes))
+        yield GaugeMetricFamily(
+            "extender_oversubscribed_nodes", "Nodes that hold more than they offer", oversold
+        )
+        below = sum(node.pinned_milli + node.shared_milli > node.allocatable_milli for node in nodes)
+        yield GaugeMetricFamily(
+            "extender_nodes_below_requests", "Nodes with less allocatable than requested", below
+        )
+        yield gauges("extender_cpu_cores", "CPU of all nodes", "kind", cores)
+        yield gauges("extender_gpu_cards", "Cards of the GPU pool", "kind", cards)
+        demand = demand_of(unschedulable(state.ledger.pending_pods(), settings), settings)
+        devices = {kind: getattr(demand, f"{kind}_devices") for kind in ("needed", "packed", "scaling")}
+        yield gauges("extender_gpu_demand_devices", "GPUs that waiting shares need", "kind", devices)
