@@ -17,4 +17,5 @@ kind get kubeconfig --name fit-extender >"$KUBECONFIG"
 kind load docker-image "fit-extender:$tag" --name fit-extender
 helm upgrade --install fit-extender config/chart --namespace fit-extender --create-namespace \
   --set-string "image.tag=$tag" --wait --timeout 5m
-python -m pytest -m installed --installed-kubeconfig "$KUBECONFIG" "$@"
+# With a space in place of =, pytest would take the file for a test path.
+python -m pytest -m installed --installed-kubeconfig="$KUBECONFIG" --node-cli=docker "$@"

@@ -8,18 +8,18 @@ import tempfile
 import threading
 import time
 from collections import Counter
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import click
 import requests
 
-from tests.builders import POOL, RATIO, gpu_node, node, pod, share
+from tests.builders import HIGH_PRIORITY, POOL, RATIO, gpu_node, node, pod, share
 from tests.harness import audit
-from tests.harness.cluster import PODS, Cluster
+from tests.harness.cluster import PODS, SHORT_LEASE, Cluster, shipped_scheduler_config
 from tests.harness.processes import Extender, wait_for
 
-RATIOS = ("1.15", "1.5", "2", "3")
+RATIOS = ("1", "1.15", "1.5", "2", "3")
 
 
 class Auditor(threading.Thread):
@@ -28,6 +28,8 @@ class Auditor(threading.Thread):
     def __init__(self, cluster, nodes):
         super().__init__(daemon=True)
         self.cluster, self.nodes, self.violations, self.binds, self.bound = cluster, nodes, [], 0, {}
+        # What is free on each node at worst, which is below 0 after its ratio is lowered.
+        self.floors = dict.fromkeys(nodes, 0)
 
     def run(self):
         while True:
@@ -53,30 +55,40 @@ class Auditor(threading.Thread):
         elif host and uid not in self.bound:
             self.bound[uid] = tree
             pods = (each for each in self.bound.values() if each["spec"]["nodeName"] == host)
-            if audit.oversubscribed({host: audit.Tally(self.nodes[host], pods)}):
+            tally = audit.Tally(self.nodes[host], pods)
+            # A preemptor need not pay off the node's excess.
+            floor = self.floors[host] if tree["spec"]["priority"] else 0
+            if tally.free < floor or tally.pinned > tally.physical or max(tally.cards, default=0) > 1:
                 self.violations.append(f"{tree['metadata']['name']} did not fit {host}")
             self.binds += 1
 
 
+class Replica:
+    """A scheduler and its extender, as in one pod of the chart."""
+
+    def __init__(self, cluster, stack, hostname):
+        flags = "--gpu-pool", POOL, "--publish-allocatable", "--lease=kube-system/kube-scheduler"
+        self.extender = stack.enter_context(
+            Extender("--kubeconfig", cluster.kubeconfig, *flags, hostname=hostname)
+        )
+        config = shipped_scheduler_config() | {"leaderElection": SHORT_LEASE}
+        self.scheduler = stack.enter_context(cluster.scheduler(self.extender.url, config, hostname=hostname))
+
+    def revive(self):
+        """A scheduler exits when it loses the Lease."""
+        if self.scheduler.popen.poll() is not None:
+            self.scheduler.start()
+
+
 class Soak:
-    def __init__(self, cluster, extender, scheduler, seed):
-        self.cluster, self.extender, self.scheduler, self.rng = (
-            cluster,
-            extender,
-            scheduler,
-            random.Random(seed),
-        )
+    def __init__(self, cluster, replicas, seed):
+        self.cluster, self.replicas, self.rng = cluster, replicas, random.Random(seed)
         self.numbers, self.alive, self.restarts = itertools.count(), [], Counter()
-        cluster.create(
-            {
-                "apiVersion": "scheduling.k8s.io/v1",
-                "kind": "PriorityClass",
-                "metadata": {"name": "high"},
-                "value": 100,
-            }
-        )
-        # Allocatable is ample, so that only our rules stand between a pod and a node.
-        trees = [(gpu_node if number % 2 else node)(f"n{number}", ratio=3) for number in range(16)]
+        cluster.create(HIGH_PRIORITY)
+        trees = [
+            (gpu_node if number % 2 else node)(f"n{number}", ratio=3, raised=False) for number in range(16)
+        ]
+        self.ratios = {tree["metadata"]["name"]: "3" for tree in trees}
         self.nodes = {each["metadata"]["name"]: each for each in cluster.create_all(trees)}
         self.auditor = Auditor(cluster, self.nodes)
         self.auditor.start()
@@ -109,70 +121,75 @@ class Soak:
 
     def restart(self, what):
         self.restarts[what] += 1
+        leader = max(self.replicas, key=lambda replica: replica.extender.metric("extender_leader"))
         if what == "worker":
-            return self.extender.children()[0].kill()
-        process = {
-            "extender": self.extender,
-            "scheduler": self.scheduler,
-            "API server": self.cluster.apiserver,
+            return leader.extender.children()[0].kill()
+        processes = {
+            "extender": [leader.extender],
+            "scheduler": [leader.scheduler],
+            "leader": [leader.extender, leader.scheduler],
+            "API server": [self.cluster.apiserver],
         }[what]
-        process.kill()
-        process.start()
+        for process in processes:
+            process.kill()
+        for process in processes:
+            process.start()
         return self.cluster.await_apiserver()
 
+    def change_ratios(self):
+        """The auditor allows the higher of the two ratios until the next checkpoint."""
+        for name in self.rng.sample(list(self.nodes), 3):
+            self.ratios[name] = ratio = self.rng.choice(RATIOS)
+            notes = self.nodes[name]["metadata"]["annotations"]
+            notes[RATIO] = max(notes[RATIO], ratio, key=float)
+            self.cluster.annotate_node(name, {RATIO: ratio})
+
     def checkpoint(self):
-        """Every pod that fits is bound, and the accounts equal the recount."""
-        trouble = None
+        """Every pod that fits is bound, no node is below its requests, and the accounts equal the recount."""
+        tallies = trouble = None
 
         def settled():
-            nonlocal trouble
+            nonlocal tallies, trouble
             tallies, waiting = audit.recount(self.cluster)
-            trouble = audit.stranded(tallies, waiting) or audit.differences(tallies, self.extender)
+            trouble = audit.stranded(tallies, waiting) or audit.misfigured(tallies)
+            for replica in self.replicas:
+                replica.revive()
+                trouble = trouble or audit.differences(tallies, replica.extender)
             return not trouble
 
         try:
             wait_for(settled, timeout=60, interval=0.2)
         except TimeoutError:
             self.auditor.violations.append(f"not settled: {trouble}")
-
-    def change_ratio(self):
-        """The auditor allows the higher of the two ratios until the extender has seen the change."""
-        name, ratio = self.rng.choice(list(self.nodes)), self.rng.choice(RATIOS)
-        notes = self.nodes[name]["metadata"]["annotations"]
-        notes[RATIO] = max(notes[RATIO], ratio, key=float)
-        self.cluster.annotate_node(name, {RATIO: ratio})
-        self.checkpoint()
-        notes[RATIO] = ratio
+        for name, tally in tallies.items():
+            self.auditor.floors[name] = min(tally.free, 0)
+            self.nodes[name]["metadata"]["annotations"][RATIO] = self.ratios[name]
 
 
 @click.command()
 @click.option("--minutes", default=10.0, show_default=True)
 @click.option("--seed", default=1, show_default=True)
 def main(minutes, seed):
-    """Fails on a bind that did not fit, a stranded pod, a difference in the accounts, or growing memory."""
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        Cluster(Path(folder)) as cluster,
-        Extender("--kubeconfig", cluster.kubeconfig, "--gpu-pool", POOL) as extender,
-        cluster.scheduler(extender.url) as scheduler,
-    ):
-        soak, started, memory = Soak(cluster, extender, scheduler, seed), time.monotonic(), []
+    """Fails on a bind that did not fit, a stranded pod, a wrong figure or account, or growing memory."""
+    with tempfile.TemporaryDirectory() as folder, Cluster(Path(folder)) as cluster, ExitStack() as stack:
+        replicas = [Replica(cluster, stack, hostname) for hostname in ("first", "second")]
+        soak, started, memory = Soak(cluster, replicas, seed), time.monotonic(), []
         while (progress := (time.monotonic() - started) / (60 * minutes)) < 1:
             soak.churn(100)
-            # From then on one worker lives, so that a leak would show.
-            ours = ["extender", "worker"] * 3 if progress < 0.4 else [None] * 6
+            soak.change_ratios()
+            # From then on the workers live, so that a leak would show.
+            ours = ["extender", "worker", "leader"] * 2 if progress < 0.4 else [None] * 6
             if what := soak.rng.choice([*ours, "scheduler", None, None] * 2 + ["API server"]):
                 soak.restart(what)
             soak.churn(100)
             soak.checkpoint()
-            soak.change_ratio()
             if progress > 0.5:
-                memory.append(extender.children()[0].memory_info().rss / 1e6)
+                memory.append(max(each.extender.children()[0].memory_info().rss for each in replicas) / 1e6)
         violations = soak.auditor.violations
         if memory[-1] > 1.1 * memory[0]:
             violations.append("memory grew by more than a tenth")
         print(f"{soak.auditor.binds:,} binds audited; restarts: {dict(soak.restarts)}")
-        print(f"the worker's memory over the second half: {memory[0]:.1f} to {memory[-1]:.1f} MB")
+        print(f"the larger worker's memory over the second half: {memory[0]:.1f} to {memory[-1]:.1f} MB")
         print(f"{len(violations)} violations", *violations, sep="\n")
     sys.exit(bool(violations))
 

@@ -6,14 +6,12 @@ import shutil
 import yaml
 
 from tests.builders import RAISED, TAINTS, node, pod, ready
-from tests.harness.cluster import COLLECTIONS, NODES, PODS
+from tests.harness.cluster import COLLECTIONS, NODES, PODS, SHORT_LEASE
 from tests.harness.processes import EXTENDER, ROOT, Extender, free_port, wait_for
 
 CHART = ROOT / "config/chart"
 NAMESPACE = "fit-extender"
 LEASES = f"/apis/coordination.k8s.io/v1/namespaces/{NAMESPACE}/leases"
-# Only so that a failover takes a test less than 15 s.
-SHORT_LEASE = {"leaseDuration": "4s", "renewDeadline": "3s", "retryPeriod": "500ms"}
 
 
 def ours(name, cpu=1, **rest):

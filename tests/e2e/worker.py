@@ -54,7 +54,8 @@ class Worker:
         try:
             eventually(lambda: not self.is_ready(), "the node to turn NotReady")
         finally:
-            self.shell("mv /etc/cni/away/* /etc/cni/net.d")
+            # containerd notices a file that is written, but not one that is moved in.
+            self.shell("cp /etc/cni/away/* /etc/cni/net.d")
         eventually(self.is_ready, "the node to turn Ready")
 
     def await_admission(self):

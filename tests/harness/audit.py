@@ -1,9 +1,10 @@
 """A recount from the API's objects that shares no code with the extender. It knows the builders' pods only."""
 
+import json
 from fractions import Fraction
 
 from tests.builders import CARDS, ORIGINAL, POLICY, RATIO
-from tests.harness.cluster import NODES
+from tests.harness.cluster import NODES, PODS
 
 
 def milli(text):
@@ -15,6 +16,7 @@ class Tally:
         notes, labels = node["metadata"].get("annotations", {}), node["metadata"]["labels"]
         self.ratio = float(notes.get(RATIO, 1))
         self.physical = milli(notes.get(ORIGINAL, node["status"]["allocatable"]["cpu"]))
+        self.allocatable = milli(node["status"]["allocatable"]["cpu"])
         self.static = notes.get(POLICY) != "none"
         self.card_mib = int(labels.get("nvidia.com/gpu.memory", 0))
         self.cards = [Fraction(0)] * int(labels.get("nvidia.com/gpu.count", 0))
@@ -95,3 +97,38 @@ def stranded(tallies, waiting):
         for pod in waiting
         if any(tally.has_room_for(pod) for tally in tallies.values())
     ]
+
+
+def misfigured(tallies):
+    """The nodes whose allocatable is neither what their ratio allows nor, above that, what they hold."""
+    return {
+        name: (each.allocatable, expected)
+        for name, each in tallies.items()
+        if each.allocatable != (expected := max(each.pinned + each.shared + max(each.free, 0), each.physical))
+    }
+
+
+def replay(cluster, since):
+    """Each node's tally after every change to it or its pods, from this resource version on."""
+    objects, events = {}, []
+    for collection in (NODES, PODS):
+        listed = cluster.get(f"{collection}?resourceVersion={since}&resourceVersionMatch=Exact")["items"]
+        objects |= {each["metadata"]["uid"]: each for each in listed}
+        watch = cluster.request("GET", f"{collection}?watch=1&timeoutSeconds=1&resourceVersion={since}")
+        events += map(json.loads, watch.text.splitlines())
+    for event in sorted(events, key=lambda event: int(event["object"]["metadata"]["resourceVersion"])):
+        tree = objects[event["object"]["metadata"]["uid"]] = event["object"]
+        if event["type"] == "DELETED":
+            del objects[tree["metadata"]["uid"]]
+        name = tree["metadata"]["name"] if tree["kind"] == "Node" else tree["spec"].get("nodeName")
+        for node in objects.values():
+            if node["metadata"]["name"] == name and "allocatable" in node["status"]:
+                yield (
+                    name,
+                    Tally(node, (pod for pod in objects.values() if pod["spec"].get("nodeName") == name)),
+                )
+
+
+def dips(history):
+    """The nodes that were ever below their requests."""
+    return {name for name, tally in history if tally.pinned + tally.shared > tally.allocatable}

@@ -22,6 +22,8 @@ COLLECTIONS = {
     "CustomResourceDefinition": "/apis/apiextensions.k8s.io/v1/customresourcedefinitions",
     "PriorityClass": "/apis/scheduling.k8s.io/v1/priorityclasses",
 }
+# Only so that a failover takes a test less than 15 s.
+SHORT_LEASE = {"leaseDuration": "4s", "renewDeadline": "3s", "retryPeriod": "500ms"}
 # MutatingAdmissionPolicy is on by default from 1.36.
 _POLICY_FLAGS = (
     "--feature-gates=MutatingAdmissionPolicy=true",
@@ -44,6 +46,7 @@ class Cluster:
 
     def __init__(self, folder):
         self.folder, self.token, self._local = folder, secrets.token_hex(16), threading.local()
+        self.scheduler_token = secrets.token_hex(16)
         self.authority = Authority(folder)
         self.url = f"https://{self.host}:{self.port or free_port()}"
         self.etcd_url = f"http://127.0.0.1:{free_port()}"
@@ -74,7 +77,13 @@ class Cluster:
         cert, key = self.authority.issue("apiserver", self.host)
         self._key = key
         (self.folder / "tokens.csv").write_text(
-            "\n".join([f"{self.token},admin,admin,system:masters", *self.users])
+            "\n".join(
+                [
+                    f"{self.token},admin,admin,system:masters",
+                    f"{self.scheduler_token},system:kube-scheduler,",
+                    *self.users,
+                ]
+            )
         )
         return [
             binary("kube-apiserver"),
@@ -159,6 +168,9 @@ class Cluster:
         return self.request(
             "PATCH", f"{NODES}/{name}/status", {"status": status}, check, f"system:node:{name}"
         )
+
+    def version(self):
+        return self.get(NODES + "?limit=1")["metadata"]["resourceVersion"]
 
     def allocatable(self, name):
         return self.get(f"{NODES}/{name}")["status"]["allocatable"]["cpu"]

@@ -6,6 +6,7 @@ from tests.builders import (
     node,
     pod,
     pod_info,
+    put,
 )
 from tests.unit.seeded import NAMES, play, random_pod
 
@@ -23,18 +24,19 @@ def test_after_any_order_of_events_the_totals_equal_a_recount(serve, seed):
     left = play(rng, served.state)
     recounted = serve(*rng.sample(left, len(left)))
     assert served.client.get("/nodes").json == recounted.client.get("/nodes").json
+    for _ in range(10):
+        asking = random_pod(rng, "asking", bound=False)
+        assert served.verdicts(asking) == recounted.verdicts(asking)
     for name in NAMES:
         living = [
             tree
             for tree in left
             if tree.get("spec", {}).get("nodeName") == name and tree["status"].get("phase") != "Failed"
         ]
-        assert served.ledger.requested(name).cpu.total_milli == sum(
+        put(served.state, node(name))  # Pods count even while their node is unknown.
+        assert served.ledger.node(name).requested.cpu.total_milli == sum(
             pod_info(tree).cpu.total_milli for tree in living
         )
-    for _ in range(10):
-        asking = random_pod(rng, "asking", bound=False)
-        assert served.verdicts(asking) == recounted.verdicts(asking)
 
 
 def test_two_nominees_with_room_for_one_do_not_block_each_other(serve):
