@@ -85,8 +85,11 @@ def published(figure, cores=16, notes=None, **rest):
     return tree
 
 
-def ready(status="True"):
-    return {"conditions": [{"type": "Ready", "status": status}]}
+def ready(status="True", minute=None, **fields):
+    times = dict.fromkeys(("lastTransitionTime", "lastHeartbeatTime"), f"2030-01-01T00:{minute or 0:02}:00Z")
+    return {
+        "conditions": [{"type": "Ready", "status": status, **({} if minute is None else times), **fields}]
+    }
 
 
 def gpu_node(name="gpu", cards=2, memory=24576, replicas=None, labels=None, more=None, **rest):

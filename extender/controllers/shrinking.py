@@ -36,10 +36,12 @@ class ShrinkingController:
     def _reconcile_node(self, node: NodeState) -> Outcome:
         cpu, requested, name = node.info.cpu, node.info.requested.cpu, node.node.metadata.name
         allowed = allowed_milli(cpu, requested, self._context.settings.scheduler_name)
-        shrinking = (
-            cpu.raised and not cpu.tainted and min(cpu.allocatable_milli, requested.total_milli) > allowed
-        )
-        wanted = shrinking and not self._would_strand_a_pod(node)
+        # Once on, it stays until the figure has followed the last pod down.
+        held = requested.total_milli > allowed or cpu.tainted_by_us
+        shrinking = cpu.raised and not cpu.tainted and cpu.allocatable_milli > allowed and held
+        has_room = cpu.allocatable_milli > requested.total_milli
+        preempted_for = any(map(self._is_foreign, node.nominated))
+        wanted = shrinking and not preempted_for and (has_room or not self._would_strand_a_pod(node))
         if wanted == cpu.tainted_by_us:
             return Outcome.LOOK_AGAIN if shrinking else Outcome.SETTLED
         others = [taint for taint in node.node.spec.taints if taint != SHRINKING_TAINT]
@@ -50,8 +52,6 @@ class ShrinkingController:
 
     def _would_strand_a_pod(self, node: NodeState) -> bool:
         """A pod that requests no CPU, or that preempts, could land without adding to the node's requests."""
-        if any(map(self._is_foreign, node.nominated)):
-            return True
         if self._top_priority is None:
             self._top_priority = self._highest_new_priority()
         lowest = self._ledger.lowest_priority(node.node.metadata.name)

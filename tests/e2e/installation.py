@@ -28,7 +28,10 @@ class Installation:
         cluster.run(
             "kubectl", "label", "namespace", NAMESPACE, "pod-security.kubernetes.io/enforce=restricted"
         )
-        self.helm("install", *(f"--set={each}" for each in settings), chart=chart)
+        # The chart's own pods must not take room on the tests' nodes.
+        self.helm(
+            "install", "--set=nodeSelector.node=none", *(f"--set={each}" for each in settings), chart=chart
+        )
         self.start_webhook()
 
     def helm(self, verb, *flags, chart=CHART):

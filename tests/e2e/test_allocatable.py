@@ -1,6 +1,7 @@
 """Published figures, under the chart's own scheduler and rights."""
 
 import random
+from functools import partial
 
 import pytest
 import requests
@@ -8,7 +9,7 @@ import requests
 from tests.builders import ORIGINAL, RAISED, RATIO, pod
 from tests.e2e.installation import ours
 from tests.harness import audit
-from tests.harness.cluster import NODES
+from tests.harness.cluster import NODES, shipped_scheduler_config
 from tests.harness.processes import wait_for
 
 
@@ -21,6 +22,12 @@ def cluster(installation):
 @pytest.fixture
 def pair(installation, start):
     return tuple(map(start, installation.start_pair()))
+
+
+def stock_scheduler(cluster):
+    """Under a name of its own, so that it leaves the chart's pods alone."""
+    config = {"leaderElection": {"leaderElect": False}, "profiles": [{"schedulerName": "stock"}]}
+    return cluster.scheduler(config=shipped_scheduler_config() | config)
 
 
 def taints(cluster):
@@ -39,14 +46,14 @@ def fill(cluster, installation, make_pod, **settings):
 def test_a_ratio_raises_a_node_and_its_removal_follows_the_pods_out(cluster, installation, pair):
     scheduler, extender = pair
     fill(cluster, installation, ours)
+    told = "Allocatable CPU is 32: 16 cores at ratio 1; it falls to 16 as pods leave"
+    described = wait_for(lambda: told in (text := cluster.run("kubectl", "describe", "node").stdout) and text)
+    assert "Allocatable CPU is 32: 16 cores at ratio 2\n" in described
     for expected, leaving in (("24", range(8)), ("20", range(8, 12)), ("16", range(12, 20))):
         for number in leaving:
             cluster.delete_pod(f"p{number}")
         cluster.await_allocatable("node", expected)
     wait_for(lambda: ORIGINAL not in cluster.get(f"{NODES}/node")["metadata"]["annotations"])
-    described = cluster.run("kubectl", "describe", "node", "node").stdout
-    assert "Allocatable CPU is 32: 16 cores at ratio 2\n" in described
-    assert "Allocatable CPU is 32: 16 cores at ratio 1; it falls to 16 as pods leave" in described
     assert extender.metric('extender_allocatable_changes_total{direction="raised"}') == 1
     assert not any(word in each.log() for word in ("forbidden", " 403 ") for each in (scheduler, extender))
 
@@ -70,17 +77,17 @@ def test_a_scheduler_without_the_extender_places_nothing_on_a_raised_static_node
     installation.add_node("untainted", ratio=2, taints=[])
     installation.add_node(ratio=2)
     cluster.await_allocatable("node", "32")
-    start(cluster.scheduler())
-    cluster.create(pod("theirs", 20, pinned=True))
+    start(stock_scheduler(cluster))
+    cluster.create(pod("theirs", 20, pinned=True, schedulerName="stock"))
     assert "untolerated taint" in wait_for(lambda: cluster.refusal("theirs"))
     assert cluster.allocatable("untainted") == "16"
 
 
-@pytest.mark.parametrize("make_pod", [ours, pod], ids=["ours", "the default scheduler"])
+@pytest.mark.parametrize("make_pod", [ours, partial(pod, schedulerName="stock")], ids=["ours", "stock"])
 def test_turning_overcommit_off_ends_whichever_scheduler_has_a_backlog(
     cluster, installation, pair, start, make_pod
 ):
-    start(cluster.scheduler())
+    start(stock_scheduler(cluster))
     since = cluster.version()
     fill(cluster, installation, make_pod, policy="none", taints=[])
     cluster.create_all(make_pod(f"waiting-{n}", 1) for n in range(40))

@@ -53,6 +53,8 @@ def worker(request, keeper):
 
 def assert_all_run(worker):
     def all_run():
+        refusals = worker.sandbox.get("events", "--field-selector=reason=OutOfcpu")["items"]
+        assert [each["message"] for each in refusals] == []
         pods = [worker.sandbox.get("pod", name)["status"] for name in ("pinned", *SHARING)]
         assert [each.get("message") for each in pods if each["phase"] == "Failed"] == []
         return all(each["phase"] == "Running" and each["containerStatuses"][0]["ready"] for each in pods)

@@ -182,12 +182,28 @@ def test_without_the_webhook_only_a_write_that_would_shrink_a_node_can_fail(
     cluster.await_allocatable("new", "32")
 
 
-def test_without_the_webhook_a_node_becomes_ready_and_has_its_figure_back(cluster, outage):
+STARTING = "container runtime status check may not have completed yet"
+REBOOTED = {"nodeInfo": {"bootID": "new"}}
+READINESS = {
+    "a running kubelet turns NotReady": (ready("True", 0), ready("False", 1), True),
+    "a running kubelet turns Ready": (ready("False", 0), ready("True", 1), True),
+    "a starting kubelet turns NotReady": (ready("True", 0), ready("False", 9, message=STARTING), False),
+    "a rebooted machine turns NotReady": (ready("True", 0), ready("False", 9) | REBOOTED, False),
+    "a lost node is back": (ready("Unknown", 0), ready("True", 3), False),
+    "it would soon lose its pods": (ready("Unknown", 0), ready("True", 4) | REBOOTED, True),
+    "no times are given": (ready("Unknown"), ready("True"), True),
+}
+
+
+@pytest.mark.parametrize(("before", "after", "passes"), READINESS.values(), ids=READINESS)
+def test_without_the_webhook_readiness_changes_once_the_pods_are_admitted(
+    cluster, keeper, outage, before, after, passes
+):
     cluster.create(pod("holding", 30, on="node"))
     cluster.annotate_node("node", {RATIO: None})
     cluster.await_allocatable("node", "30")
-    patch_status(status=ready("Unknown"))(cluster)
-    assert kubelet(16, **ready())(cluster)["status"]["conditions"][0]["status"] == "True"
+    patch_status(status=before)(cluster)
+    assert cluster.kubelet_writes("node", check=False, **after).ok == (passes or keeper == "policy")
     cluster.await_allocatable("node", "30")
 
 

@@ -46,7 +46,10 @@ class Worker:
         self.shell("systemctl restart kubelet")
 
     def power_cycle(self):
+        """Long enough to be noticed, so that the kubelet's first write changes the node's readiness."""
+        self.shell("sync")  # containerd cannot clean up after a pod whose CNI result was cut short
         self._machine("kill")
+        eventually(lambda: not self.is_ready(), "the cluster to miss the node")
         self._machine("start")
 
     def readiness_blip(self):

@@ -20,6 +20,27 @@ clientConfig:
 {{ include "fit.recordKeys" . }}.exists(key, oldObject.metadata.?annotations[?key].hasValue())
 {{- end }}
 
+{{- define "fit.figureChanges" -}}
+['allocatable', 'capacity'].exists(part, object.?status[?part].?cpu != oldObject.?status[?part].?cpu)
+{{- end }}
+
+{{/*
+A change of readiness may pass without us, or a node could not come back and we could never be started again.
+But a kubelet that has just started has yet to admit its pods, by the figure that it writes now. It must wait,
+until its node is about to lose the pods anyway, which is 5 minutes after it was last Ready.
+*/}}
+{{- define "fit.mustWait" -}}
+[[oldObject, object].map(node,
+  node.?status.?conditions.orValue([]).filter(c, c.type == 'Ready')[?0].orValue({}))
+].exists(ready, ready[0].?status == ready[1].?status || (
+  object.?status.?nodeInfo.?bootID != oldObject.?status.?nodeInfo.?bootID ||
+  ready[0].?status.orValue('') == 'Unknown' || ready[1].?message.orValue('').contains(' yet')
+) && (
+  ready[0].?status.orValue('') == 'True' ||
+  [ready[0].?lastTransitionTime, ready[1].?lastHeartbeatTime].all(time, type(time.orValue(0)) == string) &&
+  timestamp(ready[1].lastHeartbeatTime) - timestamp(ready[0].lastTransitionTime) < duration('4m')))
+{{- end }}
+
 {{- if .Values.webhook.enabled }}
 {{- $me := list . "webhook" }}
 {{- $name := include "fit.name" $me }}
@@ -65,12 +86,11 @@ webhooks:
         expression: >-
           {{ include "fit.wasRaised" . }}
       - name: figure-changes
-        expression: object.?status.?allocatable.?cpu != oldObject.?status.?allocatable.?cpu
-      # A node must be able to become Ready without us, or we could never be started again.
-      - name: readiness-stays
         expression: >-
-          object.?status.?conditions.orValue([]).filter(c, c.type == 'Ready').map(c, c.status) ==
-          oldObject.?status.?conditions.orValue([]).filter(c, c.type == 'Ready').map(c, c.status)
+          {{ include "fit.figureChanges" . }}
+      - name: readiness-stays-or-kubelet-starts
+        expression: >-
+          {{- include "fit.mustWait" . | nindent 10 }}
   {{- end }}
   # Whatever the policy or the webhook above has not put right, and warnings about a new ratio.
   - name: node.fit-extender.internal
@@ -86,7 +106,15 @@ webhooks:
             object.metadata.?annotations[?key] != (oldObject == null ? optional.none() : oldObject.metadata.?annotations[?key]) ||
             object.metadata.?labels[?key] != (oldObject == null ? optional.none() : oldObject.metadata.?labels[?key])) ||
           oldObject != null && {{ include "fit.wasRaised" . }} &&
-          ['allocatable', 'capacity'].exists(part, object.?status[?part].?cpu != oldObject.?status[?part].?cpu)
+          {{ include "fit.figureChanges" . }}
+      {{- if not (include "fit.policyVersion" .) }}
+      # During an upgrade, a replica of 0.1.0 would take its own answer above for the real figure.
+      - name: not-answered-above
+        expression: >-
+          !(request.?subResource.orValue('') == 'status' && 'system:nodes' in request.userInfo.?groups.orValue([]) &&
+          {{ include "fit.wasRaised" . }} &&
+          {{- include "fit.mustWait" . | nindent 10 }})
+      {{- end }}
   {{- end }}
   - name: pod.fit-extender.internal
     failurePolicy: Ignore

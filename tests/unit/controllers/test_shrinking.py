@@ -22,6 +22,7 @@ def test_a_node_is_tainted_until_it_has_shrunk_and_keeps_its_other_taints(serve)
     leader = holding_32(serve, taints=[THEIRS])
     assert taints(leader) == [THEIRS, OURS]
     leader.state.ledger.drop_pod("default/holding")
+    assert (taints(leader.run(0.2)), leader.figure()) == ([THEIRS, OURS], "32")
     assert (taints(leader.run()), leader.figure()) == ([THEIRS], "16")
 
 
