@@ -12,13 +12,14 @@ percentageOfNodesToScore: 100
 extenders:
   # Keep this extender last: later ones would see only the sample.
   - urlPrefix: http://127.0.0.1:8888
-    # ...and we do the sampling, after our rules.
-    filterVerb: filter?limit=500
-    prioritizeVerb: prioritize
+    # ...and we do the sampling, after our rules. Without from=scheduler, a call is taken for one by curl:
+    # we then neither preempt, nor ask for nodes, nor hold room for a pod with volumes.
+    filterVerb: filter?limit=500&from=scheduler
+    prioritizeVerb: prioritize?from=scheduler
     # Filter runs ahead of earlier binds. Only the check at bind is exact.
     bindVerb: bind
     preemptVerb: preempt
-    # One step of our score is then worth 30 points, more than the scheduler's own spreading gives for it.
+    # Our scores are made for this weight, at which a step is worth 30 of the scheduler's points.
     weight: 3
     # With false, recent schedulers score every node as if it were empty.
     nodeCacheCapable: true

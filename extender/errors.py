@@ -76,6 +76,8 @@ class InvalidError(RejectedError):
 class ThrottledError(RejectedError):
     """The API server is overloaded."""
 
+    retry_after_seconds = 1
+
 
 _REJECTIONS: dict[int, type[RejectedError]] = {
     HTTPStatus.UNAUTHORIZED: UnauthorizedError,

@@ -34,6 +34,11 @@ class Settings:
     publish_allocatable: bool = False
     # The scheduler's Lease. Without one, this is the only replica, and so the leader.
     lease: str | None = None
+    # Where helper pods are created, and their image. Without these there are none.
+    helper_namespace: str | None = None
+    helper_image: str | None = None
+    # The scheduler retries each of them with every change in the cluster.
+    max_placeholders: int = 100
     # Who `serve` is to the API server, when it has kube-scheduler's credentials.
     publisher: str = "system:kube-scheduler"
 
@@ -49,8 +54,12 @@ class Settings:
     def __post_init__(self) -> None:
         if sum(map(bool, (self.kubeconfig, self.snapshot, self.demo))) > 1:
             raise InputError("give only one of --kubeconfig, --snapshot and --demo")
-        if (self.publish_allocatable or self.lease) and not self.live:
-            raise InputError("--publish-allocatable and --lease need a cluster, not a snapshot")
+        if (self.publish_allocatable or self.lease or self.helper_namespace) and not self.live:
+            raise InputError(
+                "--publish-allocatable, --lease and --helper-namespace need a cluster, not a snapshot"
+            )
+        if bool(self.helper_namespace) != bool(self.helper_image):
+            raise InputError("give both --helper-namespace and --helper-image, or neither")
         if self.lease and not re.fullmatch(r"[-a-z0-9]+/[-.a-z0-9]+", self.lease):
             expected = "NAMESPACE/NAME, like kube-system/kube-scheduler"
             raise InputError(f"--lease is {quoted(self.lease)}; expected {expected}")

@@ -13,13 +13,8 @@ ORIGINAL_CAPACITY = KATALYST + "original_capacity_cpu"
 RAISED = "fit-extender/raised"
 TAINTS = [{"key": "fit-extender/managed", "effect": "NoSchedule"}]
 CARDS = "fit-extender/gpu-cards"
+HOSTNAME = "kubernetes.io/hostname"
 POOL = "pool=shares"
-HIGH_PRIORITY = {
-    "apiVersion": "scheduling.k8s.io/v1",
-    "kind": "PriorityClass",
-    "metadata": {"name": "high"},
-    "value": 100,
-}
 
 
 def container(cpu=None, pinned=False, name="main", gpus=None, **fields):
@@ -112,6 +107,42 @@ def budget(name, labels, allowed):
         "spec": {"selector": {"matchLabels": labels}, "minAvailable": 1},
         "status": {"disruptionsAllowed": allowed},
     }
+
+
+def with_claim(tree, claim="data"):
+    tree["spec"]["volumes"] = [{"name": "data", "persistentVolumeClaim": {"claimName": claim}}]
+    return tree
+
+
+def replicas(template, count, kind="ReplicaSet", **spec):
+    """A workload that is named, and selects its pods, after this pod."""
+    name = template["metadata"]["name"]
+    metadata = {"labels": {"app": name}, "annotations": template["metadata"]["annotations"]}
+    spec |= {
+        "replicas": count,
+        "selector": {"matchLabels": {"app": name}},
+        "template": {"metadata": metadata, "spec": template["spec"]},
+    }
+    return {"apiVersion": "apps/v1", "kind": kind, "metadata": {"name": name}, "spec": spec}
+
+
+def priority_class(name, value, **more):
+    metadata = {"name": name}
+    return {
+        "apiVersion": "scheduling.k8s.io/v1",
+        "kind": "PriorityClass",
+        "metadata": metadata,
+        "value": value,
+        **more,
+    }
+
+
+PRIORITY_CLASSES = (
+    priority_class("middle", 50),
+    priority_class("high", 100),
+    priority_class("patient", 100, preemptionPolicy="Never"),
+    priority_class("top", 1000),
+)
 
 
 def listing(*items):

@@ -1,3 +1,5 @@
+import resource
+
 import pytest
 
 from tests.harness.processes import Extender
@@ -14,6 +16,12 @@ def pytest_addoption(parser):
         metavar="COMMAND",
         help="run the tests marked `kubelet` too. It must take `exec`, `kill` and `start` as docker does",
     )
+
+
+def pytest_configure():
+    """Some tests open thousands of connections."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(8192, hard)), hard))
 
 
 def pytest_collection_modifyitems(config, items):

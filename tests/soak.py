@@ -7,14 +7,14 @@ import sys
 import tempfile
 import threading
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import click
 import requests
 
-from tests.builders import HIGH_PRIORITY, POOL, RATIO, gpu_node, node, pod, share
+from tests.builders import POOL, PRIORITY_CLASSES, RATIO, gpu_node, node, pod, share
 from tests.harness import audit
 from tests.harness.cluster import PODS, SHORT_LEASE, Cluster, shipped_scheduler_config
 from tests.harness.processes import Extender, wait_for
@@ -30,6 +30,9 @@ class Auditor(threading.Thread):
         self.cluster, self.nodes, self.violations, self.binds, self.bound = cluster, nodes, [], 0, {}
         # What is free on each node at worst, which is below 0 after its ratio is lowered.
         self.floors = dict.fromkeys(nodes, 0)
+        # Since the last checkpoint: the victims, and the pods that stopped waiting, each with its nodes and priority.
+        self.evictions, self.ended, self.nominated = {}, [], defaultdict(set)
+        self.evicted = set()
 
     def run(self):
         while True:
@@ -50,6 +53,7 @@ class Auditor(threading.Thread):
 
     def see(self, kind, tree):
         uid, host = tree["metadata"]["uid"], tree["spec"].get("nodeName")
+        self.follow_preemption(kind, tree)
         if kind == "DELETED":
             self.bound.pop(uid, None)
         elif host and uid not in self.bound:
@@ -61,6 +65,26 @@ class Auditor(threading.Thread):
             if tally.free < floor or tally.pinned > tally.physical or max(tally.cards, default=0) > 1:
                 self.violations.append(f"{tree['metadata']['name']} did not fit {host}")
             self.binds += 1
+
+    def follow_preemption(self, kind, tree):
+        """An eviction is justified once a higher pod lands on its node, or one that waited for it stops waiting."""
+        uid, host, priority = tree["metadata"]["uid"], tree["spec"].get("nodeName"), tree["spec"]["priority"]
+        reasons = [each.get("reason") for each in tree["status"].get("conditions", [])]
+        if "PreemptionByScheduler" in reasons and uid not in self.evicted:
+            self.evicted.add(uid)
+            self.evictions[tree["metadata"]["name"]] = host, priority
+        if not host and (nominated := tree["status"].get("nominatedNodeName")):
+            self.nominated[uid].add(nominated)
+        if (host and uid not in self.bound) or (not host and kind == "DELETED"):
+            self.ended.append(({host, *self.nominated.pop(uid, ())}, priority))
+
+    def unjustified(self):
+        ended = list(self.ended)
+        return [
+            name
+            for name, (host, priority) in list(self.evictions.items())
+            if not any(host in hosts and higher > priority for hosts, higher in ended)
+        ]
 
 
 class Replica:
@@ -84,7 +108,7 @@ class Soak:
     def __init__(self, cluster, replicas, seed):
         self.cluster, self.replicas, self.rng = cluster, replicas, random.Random(seed)
         self.numbers, self.alive, self.restarts = itertools.count(), [], Counter()
-        cluster.create(HIGH_PRIORITY)
+        cluster.create_all(PRIORITY_CLASSES)
         trees = [
             (gpu_node if number % 2 else node)(f"n{number}", ratio=3, raised=False) for number in range(16)
         ]
@@ -106,7 +130,8 @@ class Soak:
                 "pinned": rng.random() < 0.5,
                 "terminationGracePeriodSeconds": 0,
             }
-            settings |= {"priorityClassName": "high"} if rng.random() < 0.1 else {}
+            if rng.random() < 0.25:
+                settings["priorityClassName"] = rng.choice(PRIORITY_CLASSES)["metadata"]["name"]
             if rng.random() < 0.3:
                 self.cluster.create(
                     share(
@@ -152,6 +177,7 @@ class Soak:
             nonlocal tallies, trouble
             tallies, waiting = audit.recount(self.cluster)
             trouble = audit.stranded(tallies, waiting) or audit.misfigured(tallies)
+            trouble = trouble or audit.outranking(tallies, waiting) or self.auditor.unjustified()
             for replica in self.replicas:
                 replica.revive()
                 trouble = trouble or audit.differences(tallies, replica.extender)
@@ -161,6 +187,8 @@ class Soak:
             wait_for(settled, timeout=60, interval=0.2)
         except TimeoutError:
             self.auditor.violations.append(f"not settled: {trouble}")
+        self.auditor.evictions.clear()
+        self.auditor.ended.clear()
         for name, tally in tallies.items():
             self.auditor.floors[name] = min(tally.free, 0)
             self.nodes[name]["metadata"]["annotations"][RATIO] = self.ratios[name]
@@ -170,7 +198,7 @@ class Soak:
 @click.option("--minutes", default=10.0, show_default=True)
 @click.option("--seed", default=1, show_default=True)
 def main(minutes, seed):
-    """Fails on a bind that did not fit, a stranded pod, a wrong figure or account, or growing memory."""
+    """Fails on a bind that did not fit, a stranded pod, a vain eviction, a wrong figure or account, or growing memory."""
     with tempfile.TemporaryDirectory() as folder, Cluster(Path(folder)) as cluster, ExitStack() as stack:
         replicas = [Replica(cluster, stack, hostname) for hostname in ("first", "second")]
         soak, started, memory = Soak(cluster, replicas, seed), time.monotonic(), []
@@ -188,7 +216,9 @@ def main(minutes, seed):
         violations = soak.auditor.violations
         if memory[-1] > 1.1 * memory[0]:
             violations.append("memory grew by more than a tenth")
-        print(f"{soak.auditor.binds:,} binds audited; restarts: {dict(soak.restarts)}")
+        print(
+            f"{soak.auditor.binds:,} binds and {len(soak.auditor.evicted):,} evictions audited; restarts: {dict(soak.restarts)}"
+        )
         print(f"the larger worker's memory over the second half: {memory[0]:.1f} to {memory[-1]:.1f} MB")
         print(f"{len(violations)} violations", *violations, sep="\n")
     sys.exit(bool(violations))

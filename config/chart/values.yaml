@@ -13,6 +13,8 @@ gpuPool: ""
 strategy: spread
 # Where the placeholder pods are that ask an autoscaler for GPU nodes.
 scalingNamespace: kai-scale-adjust
+# How many waiting pods may ask autoscalers for a node at once. 0 turns that off.
+maxPlaceholders: 100
 logLevel: info
 logFormat: text
 

@@ -50,6 +50,9 @@ def main() -> None:
 @option("--publish-allocatable", is_flag=True, help="Raise and lower nodes' allocatable CPU by their ratios.")
 @options.scheduler_name
 @option("--lease", metavar="NAMESPACE/NAME", help="The scheduler's Lease. Only its holder's extender writes.")
+@option("--helper-namespace", metavar="NAME", help="Ask autoscalers for nodes, by placeholder pods there.")
+@option("--helper-image", metavar="IMAGE", help="The image that helper pods name: our own.")
+@option("--max-placeholders", type=click.IntRange(0), metavar="COUNT", help="The most that exist at once.")
 @option(
     "--stale-after",
     type=click.IntRange(3, 3600),

@@ -20,11 +20,11 @@ def run(settings: Settings) -> None:
         server.check_tls(settings)
     logs.configure(settings.log_level, settings.log_format)
     state, api, runner = ClusterState(settings), connect(settings), Runner()
-    scheduling = Scheduling(state, settings, api)
+    scheduling = Scheduling(state, settings, api, server.capacity().binds)
     metrics = SchedulingMetrics(scheduling, runner)
     if api:
         for resource in ALL_RESOURCES:
-            state.freshness.expect(resource.plural)
+            state.freshness.expect(resource.plural, resource.only_for_preemption)
             runner.add(f"watch-{resource.plural}", Reflector(resource, state, api, settings).step)
         add_controllers(runner, scheduling, api, metrics.registry)
     else:

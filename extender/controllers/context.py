@@ -19,4 +19,4 @@ class Context:
 
     def may_write(self) -> bool:
         """Only the leader writes, and only from a view that is synced and fresh."""
-        return self.leadership.leads() and not self.state.freshness.trouble()
+        return self.leadership.leads() and not self.state.freshness.trouble_for_writing()

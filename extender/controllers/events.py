@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from extender.clock import Clock
+from extender.fit.pod_info import PodInfo
 from extender.kube.api import Api
 from extender.kube.objects import Metadata
 
@@ -19,11 +20,22 @@ class Events:
         self._waiting: deque[dict[str, Any]] = deque(maxlen=_MAX_WAITING)
 
     def on_node(self, node: Metadata, reason: str, message: str) -> None:
+        self._add({"kind": "Node", "name": node.name, "uid": node.uid}, reason, message)
+
+    def on_pod(self, pod: PodInfo, reason: str, message: str) -> None:
+        self._add(
+            {"kind": "Pod", "namespace": pod.namespace, "name": pod.name, "uid": pod.uid}, reason, message
+        )
+
+    def _add(self, subject: dict[str, str], reason: str, message: str) -> None:
         now = datetime.fromtimestamp(int(self._clock.timestamp()), UTC).isoformat()
         self._waiting.append(
             {
-                "metadata": {"generateName": "fit-extender-", "namespace": "default"},
-                "involvedObject": {"apiVersion": "v1", "kind": "Node", "name": node.name, "uid": node.uid},
+                "metadata": {
+                    "generateName": "fit-extender-",
+                    "namespace": subject.get("namespace", "default"),
+                },
+                "involvedObject": {"apiVersion": "v1"} | subject,
                 "source": {"component": "fit-extender"},
                 "type": "Normal",
                 "reason": reason,
@@ -37,4 +49,4 @@ class Events:
     def send(self) -> None:
         """One that fails is dropped: the log has the same words."""
         for _ in range(min(len(self._waiting), _PER_ROUND)):
-            self._api.create_event(self._waiting.popleft())
+            self._api.create("events", self._waiting.popleft())

@@ -5,7 +5,17 @@ from typing import Protocol
 
 from prometheus_client import CollectorRegistry, Counter, Gauge
 
-from extender.controllers import allocatable, events, leader, requeue, shrinking
+from extender.controllers import (
+    allocatable,
+    events,
+    leader,
+    nominations,
+    placeholders,
+    preemption,
+    requeue,
+    shrinking,
+    volume_holds,
+)
 from extender.controllers.context import Context
 from extender.kube.api import Api
 from extender.loops import Runner
@@ -35,13 +45,14 @@ class WhileLeading:
 
 
 def add_controllers(runner: Runner, scheduling: Scheduling, api: Api, registry: CollectorRegistry) -> None:
-    state, settings = scheduling.state, scheduling.settings
+    state, settings, preemptor = scheduling.state, scheduling.settings, scheduling.preemptor
     leadership = leader.Leadership(api, settings.lease, state.clock)
     context = Context(state, settings, api, events.Events(api, state.clock), leadership)
     Gauge("extender_leader", "1 on the replica that leads", registry=registry).set_function(leadership.leads)
     changes = Counter(
         "extender_allocatable_changes", "CPU figures published", ["direction"], registry=registry
     )
+    evictions = Counter("extender_evictions", "Pods that we preempted ourselves", registry=registry)
 
     def add(name: str, create: Callable[[], Controller], interval: float) -> None:
         runner.add(name, WhileLeading(context, create), interval)
@@ -55,8 +66,26 @@ def add_controllers(runner: Runner, scheduling: Scheduling, api: Api, registry: 
     if settings.lease:
         runner.add("lease", leadership.read_lease, leader.INTERVAL_SECONDS)
     add("requeue", lambda: requeue.RequeueController(state, api), requeue.INTERVAL_SECONDS)
+    runner.add("events", context.events.send, events.INTERVAL_SECONDS)
+    holds = volume_holds.VolumeHoldsController(state, api)
+    runner.add("volume-holds", holds.reconcile, volume_holds.INTERVAL_SECONDS)
+    add(
+        "preemption",
+        lambda: preemption.PreemptionController(context, preemptor, evictions),
+        preemption.INTERVAL_SECONDS,
+    )
+    add(
+        "nominations",
+        lambda: nominations.NominationsController(context, preemptor),
+        nominations.INTERVAL_SECONDS,
+    )
+    if settings.helper_namespace:
+        add(
+            "placeholders",
+            lambda: placeholders.PlaceholdersController(context),
+            placeholders.INTERVAL_SECONDS,
+        )
     if settings.publish_allocatable:
-        runner.add("events", context.events.send, events.INTERVAL_SECONDS)
         add(
             "allocatable",
             lambda: allocatable.AllocatableController(context, changes),

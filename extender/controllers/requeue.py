@@ -31,6 +31,8 @@ INTERVAL_SECONDS = 0.5
 PODS_PER_ROUND = 50
 # How long the watch may take to bring a pod that the scheduler has asked about.
 UNKNOWN_POD_SECONDS = 30
+# kube-scheduler's longest back-off.
+PREEMPT_AGAIN_SECONDS = 10
 
 
 class RequeueController:
@@ -39,11 +41,13 @@ class RequeueController:
         # No change to the ledger up to this generation gives room to a refused pod.
         self._checked = 0
         self._adopted = False
+        self._asked_to_preempt: dict[str, float] = {}
 
     def reconcile(self) -> None:
         """A pod is requeued once for each refusal, and only when it fits."""
         if not self._adopted:
             self._adopt()
+        self._retry_preemptors()
         refusals, refused_at = self._state.refused_pods.take()
         if refused_at is not None:
             self._checked = min(self._checked, refused_at)
@@ -53,7 +57,8 @@ class RequeueController:
         failure = None
         for pod in ready[:PODS_PER_ROUND]:
             try:
-                self._requeue(pod, refusals[pod.uid])
+                self._requeue(pod)
+                self._state.refused_pods.requeued(pod.uid, refusals[pod.uid])
             except (NoAnswerError, ThrottledError):
                 raise
             except ApiError as error:
@@ -67,8 +72,23 @@ class RequeueController:
         """Takes over the pods that an earlier process refused."""
         self._adopted = True
         for pod in self._state.ledger.pending_pods():
-            if pod.pending and pod.pending.refused_by_us:
+            if pod.pending and pod.pending.refused_by_us and not pod.placeholder_for:
                 self._state.refused_pods.adopt(pod.uid)
+
+    def _retry_preemptors(self) -> None:
+        """The scheduler retries a pod soon if our filter did not answer, but not if our preempt did not."""
+        now = self._state.clock.now()
+        asked = {uid: at for uid, at in self._asked_to_preempt.items() if now - at < PREEMPT_AGAIN_SECONDS}
+        self._asked_to_preempt = asked
+        pods = [
+            pod
+            for pod in self._state.ledger.pending_pods()
+            if pod.pending and pod.pending.preempt_call_failed and pod.uid not in asked
+        ]
+        if pods and not self._state.freshness.trouble(for_preemption=True):
+            for pod in sorted(pods, key=lambda pod: -pod.priority)[:PODS_PER_ROUND]:
+                asked[pod.uid] = now
+                self._requeue(pod)
 
     def _still_pending(self, refusals: dict[str, Refusal]) -> tuple[list[PodInfo], bool]:
         """Forgets the pods that are bound or gone. Also tells whether the watch has yet to bring some."""
@@ -95,7 +115,7 @@ class RequeueController:
             ready.update(self._state.refused_pods.waiting_for((pod.uid for pod in group), nodes))
         return [pod for pod in pods if pod.uid in ready]
 
-    def _requeue(self, pod: PodInfo, refusal: Refusal) -> None:
+    def _requeue(self, pod: PodInfo) -> None:
         try:
             self._api.requeue(pod.namespace, pod.name, pod.uid)
         except (NotFoundError, ConflictError, InvalidError):
@@ -104,4 +124,3 @@ class RequeueController:
             raise
         except RejectedError as error:
             log.warning("%s must wait for the scheduler's own retry: %s", pod.full_name, error)
-        self._state.refused_pods.requeued(pod.uid, refusal)

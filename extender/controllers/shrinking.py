@@ -26,11 +26,10 @@ class ShrinkingController:
         self._context, self._ledger, self._clock = context, context.state.ledger, context.state.clock
         self._queue = NodeQueue(context)
         self._first_seen: dict[str, float] = {}
-        # The highest priority among the pods of other schedulers that have just begun to wait.
-        self._top_priority: float | None = None
+        self._wanted_nodes: set[str] | None = None  # worked out once a round at most
 
     def reconcile(self) -> None:
-        self._top_priority = None
+        self._wanted_nodes = None
         self._queue.work(self._reconcile_node)
 
     def _reconcile_node(self, node: NodeState) -> Outcome:
@@ -52,12 +51,12 @@ class ShrinkingController:
 
     def _would_strand_a_pod(self, node: NodeState) -> bool:
         """A pod that requests no CPU, or that preempts, could land without adding to the node's requests."""
-        if self._top_priority is None:
-            self._top_priority = self._highest_new_priority()
-        lowest = self._ledger.lowest_priority(node.node.metadata.name)
-        return lowest is not None and self._top_priority > lowest
+        if self._wanted_nodes is None:
+            self._wanted_nodes = self._ledger.nodes_with_pods_below(self._highest_new_priority())
+        return node.node.metadata.name in self._wanted_nodes
 
     def _highest_new_priority(self) -> float:
+        """Among the pods of other schedulers that have just begun to wait."""
         now, pods = self._clock.now(), self._ledger.pending_pods()
         pods = [pod for pod in pods if self._is_foreign(pod) and pod.pending and pod.pending.unschedulable]
         self._first_seen = {pod.uid: self._first_seen.get(pod.uid, now) for pod in pods}

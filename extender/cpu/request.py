@@ -4,7 +4,7 @@ from functools import lru_cache
 
 from msgspec import Struct
 
-from extender.kube.objects import Container, Pod, Requirements
+from extender.kube.objects import Container, Pod, Requirements, Resources
 from extender.kube.quantities import resource_milli
 from extender.kube.requests import peak, request_milli
 
@@ -33,7 +33,7 @@ def cpu_request_of(pod: Pod) -> CpuRequest:
     pinned = 0
     if spec.resources != _NO_RESOURCES:
         why = "it has pod-level resources, so nothing is pinned"
-        request = _pod_level_request(spec.resources, request)
+        request = _pod_level_request(pod, request)
     elif not all(map(_is_guaranteed, spec.containers + spec.init_containers)):
         why = "it is not of Guaranteed QoS, so nothing is pinned"
     elif pinned := peak(spec, [0 if cpu % 1000 else cpu for cpu in requests]):
@@ -47,28 +47,34 @@ def cpu_request_of(pod: Pod) -> CpuRequest:
 def _container_requests(pod: Pod) -> list[int]:
     """CPU for each init container and then each app container; in a resize, the larger of spec and status."""
     statuses = pod.status.init_container_statuses + pod.status.container_statuses
-    granted = {
-        status.name: max(
-            resource_milli(status.resources.requests.cpu, "a container status's resources.requests.cpu"),
-            resource_milli(status.allocated_resources.cpu, "a container status's allocatedResources.cpu"),
-        )
-        for status in statuses
-    }
+    granted = {each.name: _granted_milli(each.resources, each.allocated_resources) for each in statuses}
     requests = []
     for container in pod.spec.init_containers + pod.spec.containers:
         wanted = request_milli(container.resources.requests.cpu, container.resources.limits.cpu, "cpu")
-        held = granted.get(container.name, 0)
-        # The kubelet will never grant an infeasible resize, so it must not block the node.
-        refused = 0 < held < wanted and pod.condition("PodResizePending").reason == "Infeasible"
-        requests.append(held if refused else max(wanted, held))
+        requests.append(_in_resize(pod, wanted, granted.get(container.name, 0)))
     return requests
 
 
-def _pod_level_request(resources: Requirements, containers_milli: int) -> int:
+def _pod_level_request(pod: Pod, containers_milli: int) -> int:
+    resources, status = pod.spec.resources, pod.status
     # As the API server defaults it: the pod's limit stands in only if no container requests CPU.
     if resources.requests.cpu is None and containers_milli:
         return containers_milli
-    return request_milli(resources.requests.cpu, resources.limits.cpu, "cpu")
+    granted = _granted_milli(status.resources, status.allocated_resources) if status.resources else 0
+    return _in_resize(pod, request_milli(resources.requests.cpu, resources.limits.cpu, "cpu"), granted)
+
+
+def _granted_milli(in_force: Requirements, allocated: Resources) -> int:
+    return max(
+        resource_milli(in_force.requests.cpu, "a status's resources.requests.cpu"),
+        resource_milli(allocated.cpu, "a status's allocatedResources.cpu"),
+    )
+
+
+def _in_resize(pod: Pod, wanted: int, granted: int) -> int:
+    # The kubelet will never grant an infeasible resize, so it must not block the node.
+    refused = 0 < granted < wanted and pod.condition("PodResizePending").reason == "Infeasible"
+    return granted if refused else max(wanted, granted)
 
 
 def _is_guaranteed(container: Container) -> bool:

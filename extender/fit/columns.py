@@ -21,6 +21,10 @@ class _Row(NamedTuple):
     total_milli: float = 1.0
     free_milli: float = 0.0
     pinned_weight: float = 1.0
+    physical_milli: float = 0.0
+    # These two are what kube-scheduler and autoscalers go by.
+    allocatable_milli: float = 1.0
+    unrequested_milli: float = 0.0
     cards: int = 0
     unused_cards: int = 0
     card_bytes: int = 0
@@ -81,6 +85,9 @@ class Columns:
         )
         return Columns(self._rows.take(positions), room)
 
+    def copy(self) -> "Columns":
+        return Columns(self._rows.copy(), self._card_room.copy())
+
     def grow(self, length: int) -> None:
         self._rows = np.resize(self._rows, length)
         self._card_room = np.pad(self._card_room, ((0, length - len(self._card_room)), (0, 0), (0, 0)))
@@ -94,6 +101,9 @@ class Columns:
             total_milli=max(int(cpu.physical_milli * cpu.ratio.value), 1),
             free_milli=node.free_milli,
             pinned_weight=formula.pinned_weight(cpu),
+            physical_milli=cpu.physical_milli,
+            allocatable_milli=max(cpu.allocatable_milli, 1),
+            unrequested_milli=cpu.allocatable_milli - node.requested.cpu.total_milli,
             cards=cards.count,
             unused_cards=used.count(0),
             card_bytes=cards.memory_bytes,

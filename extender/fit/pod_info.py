@@ -1,6 +1,7 @@
 """The small record that we keep of a pod."""
 
 import sys
+from datetime import datetime
 from functools import lru_cache
 
 import msgspec
@@ -25,7 +26,14 @@ class Pending(Struct, frozen=True, gc=False):
     nominated_node: str
     unschedulable: bool
     refused_by_us: bool
+    preempt_call_failed: bool
+    may_preempt: bool
+    has_preferences: bool
+    claims: tuple[str, ...]
+    placeholder_for: str
     keep_node_annotations: tuple[tuple[str, str], ...]
+    # The scheduler has withdrawn `nominated_node`, and only we still go by it. See state/nominations.py.
+    nomination_lapsed: bool = False
 
 
 class PodInfo(Struct, frozen=True, gc=False):
@@ -41,6 +49,7 @@ class PodInfo(Struct, frozen=True, gc=False):
     cards: tuple[int, ...]
     # Only preemption reads labels, and as JSON they take a fifth of the memory.
     labels_json: bytes
+    started: int  # a timestamp; 0 if it has not
     terminating: bool
     mirror: bool
     pending: Pending | None
@@ -52,6 +61,10 @@ class PodInfo(Struct, frozen=True, gc=False):
     @property
     def nominated_node(self) -> str:
         return self.pending.nominated_node if self.pending else ""
+
+    @property
+    def placeholder_for(self) -> str:
+        return self.pending.placeholder_for if self.pending else ""
 
     def goes_before(self, other: "PodInfo") -> bool:
         """Whether room on this pod's nominated node is held against the other pod."""
@@ -75,6 +88,7 @@ def pod_info_of(pod: Pod) -> PodInfo:
         problems=problems,
         cards=parse_cards(metadata.annotations.get(keys.GPU_CARDS, "")) if share and node else (),
         labels_json=_shared_copy(msgspec.json.encode(metadata.labels)) if node else b"{}",
+        started=_timestamp(pod.status.start_time) if pod.status.start_time else 0,
         terminating=bool(metadata.deletion_timestamp),
         mirror=keys.MIRROR_POD in metadata.annotations,
         pending=None if node else _pending(pod),
@@ -87,6 +101,13 @@ def _shared_copy(data: bytes) -> bytes:
     return data
 
 
+def _timestamp(text: str) -> int:
+    try:
+        return int(datetime.fromisoformat(text).timestamp())
+    except ValueError:
+        return 0  # It only settles ties.
+
+
 def _pending(pod: Pod) -> Pending:
     scheduled = pod.condition("PodScheduled")
     unschedulable = (scheduled.status, scheduled.reason) == ("False", "Unschedulable")
@@ -96,6 +117,12 @@ def _pending(pod: Pod) -> Pending:
         nominated_node=pod.status.nominated_node_name,
         unschedulable=unschedulable,
         refused_by_us=unschedulable and mentions_a_refusal(scheduled.message),
+        # The scheduler quotes the URL that did not answer.
+        preempt_call_failed=unschedulable and "/preempt" in scheduled.message,
+        may_preempt=pod.spec.preemption_policy != "Never",
+        has_preferences=pod.has_preferences,
+        claims=pod.claims,
+        placeholder_for=pod.metadata.labels.get(keys.PLACEHOLDER_FOR, ""),
         keep_node_annotations=tuple(
             item for item in keys.KEEP_NODE.items() if item[0] not in pod.metadata.annotations
         ),

@@ -11,6 +11,7 @@ FITS = "fits"
 
 class Reason(StrEnum):
     INVALID_POD = "invalid GPU annotations"
+    PLACEHOLDER = "placeholders are for autoscalers and never run"
     UNKNOWN_NODE = "node not yet seen by the extender"
     INVALID_CPU_RATIO = f"invalid node annotation {keys.CPU_RATIO}"
     INVALID_MEMORY_RATIO = f"invalid node annotation {keys.MEMORY_RATIO}"

@@ -11,6 +11,8 @@ from extender.gpu.shares import Share
 from extender.settings import Settings
 
 MAX_SCORE = 10
+# kube-scheduler prefers an empty node to a full one by 100 points, and a step of ours is worth 30.
+_STEPS_FOR_A_WHOLE_NODE = 100 / 30
 Scores = NDArray[np.intp]
 
 
@@ -23,6 +25,23 @@ def score(nodes: Columns, pod: PodInfo, settings: Settings) -> Scores:
         scores = _by_cpu(nodes, pod, fitting, settings)
     scores *= fitting
     return scores
+
+
+def score_for_scheduler(nodes: Columns, pod: PodInfo, settings: Settings) -> Scores:
+    """What to add to the scheduler's own score, without drowning what the pod prefers."""
+    if settings.strategy == "spread" and not (pod.share and nodes.counts_cards):
+        return _correction(nodes, pod)
+    scores = score(nodes, pod, settings)
+    return scores // 2 if pod.pending and pod.pending.has_preferences else scores
+
+
+def _correction(nodes: Columns, pod: PodInfo) -> Scores:
+    """The scheduler spreads already. It only takes a node with pinned cores for emptier than it is."""
+    ours = (nodes["free_milli"] - need_milli(nodes["pinned_weight"], pod.cpu)) / nodes["total_milli"]
+    theirs = (nodes["unrequested_milli"] - float(pod.cpu.total_milli)) / nodes["allocatable_milli"]
+    overrated = np.clip(theirs - ours, 0, 1) * nodes["guarded"]
+    steps: Scores = np.rint(overrated * _STEPS_FOR_A_WHOLE_NODE).astype(np.intp)
+    return int(steps.max(initial=0)) - steps
 
 
 def _by_cards(nodes: Columns, share: Share) -> Scores:

@@ -16,6 +16,8 @@ def _checks(nodes: Columns, pod: PodInfo) -> Iterator[tuple[Reason, Mask]]:
     """Each reason with the nodes that it applies to, in the order of docs/rules.md. The first decides."""
     if pod.problems:
         yield Reason.INVALID_POD, np.ones(len(nodes), np.bool_)
+    if pod.placeholder_for:
+        yield Reason.PLACEHOLDER, np.ones(len(nodes), np.bool_)
     yield Reason.UNKNOWN_NODE, nodes["unknown"]
 
     if pod.cpu.total_milli:

@@ -1,6 +1,7 @@
 """Which pods, beyond those that kube-scheduler picked, must leave a node for a pod to fit."""
 
-from collections.abc import Callable, Iterator, Sequence
+import math
+from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import partial
 
 from extender.fit.disruption import DisruptionCheck
@@ -9,6 +10,14 @@ from extender.fit.pod_info import LOWEST_PRIORITY, PodInfo
 from extender.fit.verdict import refusal
 from extender.gpu.cards import Cards
 from extender.gpu.shares import Share
+
+Harm = tuple[int, int, int, int]
+
+
+def harm_of(priorities: Collection[int], violations: int) -> Harm:
+    """As kube-scheduler ranks victims: by budgets, the highest priority, their sum and their number."""
+    total = sum(priority - LOWEST_PRIORITY for priority in priorities)
+    return violations, max(priorities, default=LOWEST_PRIORITY), total, len(priorities)
 
 
 def extra_victims(
@@ -23,14 +32,13 @@ def extra_victims(
     def expendability(pod: PodInfo) -> tuple[object, ...]:
         relief = pod.cpu.pinned_milli * node.cpu.ratio.value + pod.cpu.shared_milli
         card_relief = cards.size_of(pod.share) if cards and pod.share and share else 0
-        return not pod.terminating, pod.priority, -card_relief, -relief, pod.uid
+        return not pod.terminating, pod.priority, -card_relief, -relief, -(pod.started or math.inf), pod.uid
 
     def violations(victims: list[PodInfo]) -> int:
         return len(pdbs.violators(picked + victims) - {pod.uid for pod in picked})
 
-    def harm(victims: list[PodInfo]) -> tuple[int, int, int]:
-        living = [pod.priority for pod in victims if not pod.terminating]
-        return violations(victims), max(living, default=LOWEST_PRIORITY), len(living)
+    def harm(victims: list[PodInfo]) -> Harm:
+        return harm_of([pod.priority for pod in victims if not pod.terminating], violations(victims))
 
     node = node.minus(picked)
     if passes(node):

@@ -3,6 +3,7 @@
 import logging
 from codecs import BOM_UTF8
 from collections.abc import Callable, Mapping
+from contextlib import nullcontext
 from http import HTTPStatus
 from wsgiref.types import WSGIEnvironment
 
@@ -13,6 +14,10 @@ from extender.errors import ExtenderError, InputError, TooLargeError
 
 log = logging.getLogger(__name__)
 
+# The server puts Crowding.upload in the environ under this key.
+UPLOAD = "extender.upload"
+_LARGEST_BODIES_AT_ONCE = 2
+
 Query = Mapping[str, str]
 # From a request's body and query to the JSON of its answer.
 Handler = Callable[[bytes, Query], bytes]
@@ -20,9 +25,13 @@ Handler = Callable[[bytes, Query], bytes]
 
 def read_body(environ: WSGIEnvironment, max_bytes: int) -> bytes:
     declared = int(environ.get("CONTENT_LENGTH") or 0)
+    # A chunked body declares no length.
+    size = max_bytes + 1 if "HTTP_TRANSFER_ENCODING" in environ else 0 if declared > max_bytes else declared
     try:
-        # A chunked body declares no length.
-        data: bytes = b"" if declared > max_bytes else environ["wsgi.input"].read(declared or max_bytes + 1)
+        with (
+            environ[UPLOAD](size, _LARGEST_BODIES_AT_ONCE * max_bytes) if UPLOAD in environ else nullcontext()
+        ):
+            data: bytes = environ["wsgi.input"].read(size)
     except (OSError, ParseException) as error:
         raise InputError(f"request body: cut short or badly chunked ({type(error).__name__})") from None
     if max(declared, len(data)) > max_bytes:

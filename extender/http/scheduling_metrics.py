@@ -56,6 +56,9 @@ class _ClusterCollector(Collector):
         )
         yield gauges("extender_cpu_cores", "CPU of all nodes", "kind", cores)
         yield gauges("extender_gpu_cards", "Cards of the GPU pool", "kind", cards)
-        demand = demand_of(unschedulable(state.ledger.pending_pods(), settings), settings)
+        pending = state.ledger.pending_pods()
+        placeholders = sum(bool(pod.placeholder_for) for pod in pending)
+        yield GaugeMetricFamily("extender_placeholders", "Pods that ask autoscalers for nodes", placeholders)
+        demand = demand_of(unschedulable(pending, settings), settings)
         devices = {kind: getattr(demand, f"{kind}_devices") for kind in ("needed", "packed", "scaling")}
         yield gauges("extender_gpu_demand_devices", "GPUs that waiting shares need", "kind", devices)

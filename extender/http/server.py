@@ -2,17 +2,19 @@
 
 import gc
 import logging
+import resource
 import socket
 import ssl
 import sys
-from typing import Any
+from typing import Any, NamedTuple
+from wsgiref.types import WSGIApplication
 
 from flask import Flask
 from gunicorn.app.base import BaseApplication
 from gunicorn.glogging import Logger
 
 from extender.errors import InputError
-from extender.http.worker import Worker
+from extender.http.worker import Worker, with_crowding
 from extender.kube.quantities import whole_number
 from extender.loops import Runner
 from extender.settings import Settings
@@ -20,11 +22,29 @@ from extender.text import quoted
 
 log = logging.getLogger(__name__)
 
-# They start on demand. Binds that wait for the API server may hold half of them.
-_THREADS = 2000
+_MAX_CONNECTIONS = 2500
+# Logs, watches, and idle connections to the API server.
+_OTHER_FILES = 200
 # By default a busy thread may keep the scheduler's request waiting for 5 ms at every system call.
 _SWITCH_SECONDS = 0.0001
 _DEADLINE_CHECK_SECONDS = 0.25
+
+
+class Capacity(NamedTuple):
+    connections: int
+    threads: int  # They start on demand.
+    binds: int  # Each holds a thread while it waits for the API server, and the other verbs need some too.
+
+
+def capacity() -> Capacity:
+    """Raises the limit on open files as far as we need and may. A connection can take a second file."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = 2 * _MAX_CONNECTIONS + _OTHER_FILES
+    files = wanted if hard == resource.RLIM_INFINITY else min(wanted, hard)
+    if 0 <= soft < files:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (files, hard))
+    connections = max((files - _OTHER_FILES) // 2, 10)
+    return Capacity(connections, threads=connections * 4 // 5, binds=connections * 2 // 5)
 
 
 def check_tls(settings: Settings) -> None:
@@ -71,8 +91,8 @@ class _Server(BaseApplication):  # type: ignore[misc]
         for key, value in self._config.items():
             self.cfg.set(key, value)
 
-    def load(self) -> Flask:
-        return self._app
+    def load(self) -> WSGIApplication:
+        return with_crowding(self._app)
 
 
 def run(app: Flask, settings: Settings, runner: Runner) -> None:
@@ -82,7 +102,7 @@ def run(app: Flask, settings: Settings, runner: Runner) -> None:
         runner.add("request-deadlines", worker.enforce_deadlines, _DEADLINE_CHECK_SECONDS)
         runner.start()
 
-    listener = _listen(settings.listen)
+    listener, limits = _listen(settings.listen), capacity()
     host, port = listener.getsockname()[:2]
     scheme = "https" if settings.tls_cert else "http"
     log.info("listening on %s://%s:%d", scheme, f"[{host}]" if ":" in host else host, port)
@@ -90,8 +110,8 @@ def run(app: Flask, settings: Settings, runner: Runner) -> None:
         "bind": f"fd://{listener.detach()}",
         "workers": 1,
         "worker_class": Worker,
-        "threads": _THREADS,
-        "worker_connections": 2 * _THREADS,
+        "threads": limits.threads,
+        "worker_connections": limits.connections,
         # Longer than Go's 90 s, since Go does not retry a POST on a connection that we closed.
         "keepalive": 120,
         "graceful_timeout": 15,

@@ -25,6 +25,13 @@ class _HostPriority(Struct, gc=False, rename="pascal"):
     score: int
 
 
+def _is_by_scheduler(query: Query) -> bool:
+    caller = query.get("from")
+    if caller not in (None, "scheduler"):
+        raise InputError(f"from is {quoted(caller)}; expected scheduler")
+    return caller is not None
+
+
 class Verbs:
     def __init__(self, scheduling: Scheduling, metrics: SchedulingMetrics) -> None:
         self._scheduling, self._metrics = scheduling, metrics
@@ -37,8 +44,10 @@ class Verbs:
         if limit is None:
             raise InputError(f"limit is {quoted(query['limit'])}; expected a whole number, like 500")
         pod, candidates = self._arguments(data)
+        acts = _is_by_scheduler(query) and self._scheduling.settings.live
+        verb = self._scheduling.filter.for_scheduler if acts else self._scheduling.filter
         try:
-            result, error = self._scheduling.filter(pod, candidates.names, candidates.nodes, limit), ""
+            result, error = verb(pod, candidates.names, candidates.nodes, limit), ""
         except NotReadyError as trouble:
             result, error = FilterResult([], {}), str(trouble)
         failed: dict[str, str] = {}
@@ -65,7 +74,10 @@ class Verbs:
 
     def prioritize(self, data: bytes, query: Query) -> bytes:
         pod, candidates = self._arguments(data)
-        scores = self._scheduling.prioritize(pod, candidates.names, candidates.nodes)
+        by_scheduler = _is_by_scheduler(query)
+        scores = self._scheduling.prioritize(pod, candidates.names, candidates.nodes, by_scheduler)
+        if by_scheduler and not any(scores):
+            return b"[]"  # To the scheduler, a node that is left out scores 0.
         return encode(list(map(_HostPriority, candidates.names, scores)))
 
     def bind(self, data: bytes, query: Query) -> bytes:

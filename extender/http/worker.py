@@ -2,15 +2,36 @@
 
 import logging
 import socket
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
 from typing import Any
+from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
 from gunicorn.workers.gthread import ThreadWorker
 
+from extender.http.crowding import Crowding
 from extender.http.deadlines import Connection, Deadlines, shut_down
+from extender.http.exchange import UPLOAD
 
 log = logging.getLogger(__name__)
+
+_current = threading.local()
+
+
+def with_crowding(app: WSGIApplication) -> WSGIApplication:
+    """Lets the app tell when a request's body is being read."""
+
+    def call(environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
+        crowding, connection = _current.request
+        environ[UPLOAD] = partial(crowding.upload, connection)
+        try:
+            return app(environ, start_response)
+        finally:
+            crowding.wait_for(connection)
+
+    return call
 
 
 class _RequestPool(ThreadPoolExecutor):
@@ -19,14 +40,19 @@ class _RequestPool(ThreadPoolExecutor):
     def __init__(self, threads: int) -> None:
         super().__init__(threads)
         self.deadlines = Deadlines()
+        # The rest of the threads are for those that are cut off and have yet to end.
+        self.crowding = Crowding(threads * 9 // 10)
 
     def submit(self, handle: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
+        self.crowding.wait_for(args[0])
         return super().submit(self._run, handle, *args)
 
     def _run(self, handle: Callable[[Connection], object], connection: Connection) -> object:
+        _current.request = self.crowding, connection
         with self.deadlines.applied_to(connection):
             keep_open = handle(connection)
         if not keep_open:
+            self.crowding.forget(connection)
             # Or the one thread that accepts connections would wait 2 s for this client to hang up.
             shut_down(connection, socket.SHUT_RD)
         return keep_open
@@ -45,3 +71,4 @@ class Worker(ThreadWorker):  # type: ignore[misc]
             self._announced_stop = True
             log.info("stopping once the requests in flight are answered")
         self._requests.deadlines.enforce(stopping)
+        self._requests.crowding.forget_closed()

@@ -1,16 +1,17 @@
 """The calls that we make to the API server."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any, TypeVar
 from urllib.parse import quote, urlencode
 
 from msgspec import to_builtins
 
-from extender.errors import ApiError, InputError, NotFoundError
+from extender.errors import ApiError, ConflictError, InputError, NotFoundError
 from extender.kube import keys
 from extender.kube.decoding import decode
-from extender.kube.objects import Lease, Node, Pod, Taint
+from extender.kube.objects import Lease, Node, Object, Pod, Taint
 
 if TYPE_CHECKING:
     # Importing the kubernetes client takes longer than most commands on a snapshot.
@@ -43,18 +44,52 @@ class Api:
         path = f"{group_path}/{resource}?{urlencode(query)}"
         return self._client.lines(f"watch {resource}", path, timeout=seconds * 1.25 + 1)
 
-    def get_pod(self, namespace: str, name: str) -> Pod | None:
+    def current_version(self, collection_path: str) -> str:
+        """The resource version that the server has reached, from a list that costs it one read."""
+        path = f"{collection_path}?fieldSelector=metadata.name%3Dfit-extender-none"
+        return self._object(
+            Object, f"list {collection_path.rpartition('/')[2]}", "GET", path
+        ).metadata.resource_version
+
+    def get(self, shape: type[T], resource: str, namespace: str, name: str) -> T | None:
+        """An object of the core group. A cluster-wide one has an empty namespace."""
         try:
-            return self._object(Pod, "get pods", "GET", _pod_path(namespace, name))
+            return self._object(shape, f"get {resource}", "GET", _path(resource, namespace, name))
         except NotFoundError:
             return None
+
+    def get_pod(self, namespace: str, name: str) -> Pod | None:
+        return self.get(Pod, "pods", namespace, name)
 
     def get_lease(self, namespace: str, name: str) -> Lease:
         path = f"/apis/coordination.k8s.io/v1/namespaces/{namespace}/leases/{name}"
         return self._object(Lease, "get leases", "GET", path)
 
+    def create(self, resource: str, tree: dict[str, Any]) -> Object:
+        path = _path(resource, tree["metadata"]["namespace"])
+        return self._object(Object, f"create {resource}", "POST", path, tree)
+
+    def delete_pod(self, namespace: str, name: str, uid: str) -> None:
+        """Gracefully. One that is gone already, or replaced by a pod of its name, is no error."""
+        with suppress(NotFoundError, ConflictError):
+            self._client.request(
+                "delete pods", "DELETE", _path("pods", namespace, name), {"preconditions": {"uid": uid}}
+            )
+
+    def set_condition(self, namespace: str, name: str, uid: str, condition: dict[str, str]) -> None:
+        self._patch_pod_status(
+            namespace, name, {"metadata": {"uid": uid}, "status": {"conditions": [condition]}}
+        )
+
+    def nominate(self, namespace: str, name: str, version: str, node: str | None) -> None:
+        """Sets or clears the nominated node of this version of the pod."""
+        patch = {"metadata": {"resourceVersion": version}, "status": {"nominatedNodeName": node}}
+        self._patch_pod_status(namespace, name, patch)
+
     def create_binding(self, namespace: str, name: str, binding: dict[str, Any]) -> None:
-        self._client.request("create pods/binding", "POST", _pod_path(namespace, name) + "/binding", binding)
+        self._client.request(
+            "create pods/binding", "POST", _path("pods", namespace, name) + "/binding", binding
+        )
 
     def requeue(self, namespace: str, name: str, uid: str) -> None:
         """Changes an annotation, which makes kube-scheduler try the pod again at once.
@@ -62,22 +97,23 @@ class Api:
         It goes through pods/status, which kube-scheduler may already write; `patch pods` could swap images.
         """
         patch = {"metadata": {"uid": uid, "annotations": {keys.RETRY: datetime.now(UTC).isoformat()}}}
-        self._client.request("patch pods/status", "PATCH", _pod_path(namespace, name) + "/status", patch)
+        self._patch_pod_status(namespace, name, patch)
 
     def patch_node_status(self, node: Node, annotations: dict[str, str | None], status: Any) -> Node:
         """Like the next call, it fails if the node has changed since this version."""
         metadata = {"resourceVersion": node.metadata.resource_version, "annotations": annotations}
         patch = {"metadata": metadata, "status": status}
-        return self._object(Node, "patch nodes/status", "PATCH", _node_path(node) + "/status", patch)
+        return self._object(
+            Node, "patch nodes/status", "PATCH", _path("nodes", "", node.metadata.name) + "/status", patch
+        )
 
     def set_taints(self, node: Node, taints: Sequence[Taint]) -> None:
         metadata = {"resourceVersion": node.metadata.resource_version}
         patch = {"metadata": metadata, "spec": {"taints": to_builtins(taints)}}
-        self._client.request("patch nodes", "PATCH", _node_path(node), patch)
+        self._client.request("patch nodes", "PATCH", _path("nodes", "", node.metadata.name), patch)
 
-    def create_event(self, event: dict[str, Any]) -> None:
-        path = f"/api/v1/namespaces/{event['metadata']['namespace']}/events"
-        self._client.request("create events", "POST", path, event)
+    def _patch_pod_status(self, namespace: str, name: str, patch: dict[str, Any]) -> None:
+        self._client.request("patch pods/status", "PATCH", _path("pods", namespace, name) + "/status", patch)
 
     def _object(self, shape: type[T], action: str, method: str, path: str, body: Any = None) -> T:
         try:
@@ -86,9 +122,6 @@ class Api:
             raise ApiError(f"cannot {action}: {error}") from None
 
 
-def _node_path(node: Node) -> str:
-    return f"/api/v1/nodes/{quote(node.metadata.name, safe='')}"
-
-
-def _pod_path(namespace: str, name: str) -> str:
-    return f"/api/v1/namespaces/{quote(namespace, safe='')}/pods/{quote(name, safe='')}"
+def _path(resource: str, namespace: str, *name: str) -> str:
+    parts = ("namespaces", namespace, resource, *name) if namespace else (resource, *name)
+    return "/api/v1/" + "/".join(quote(part, safe="") for part in parts)

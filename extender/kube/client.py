@@ -10,9 +10,10 @@ from typing import Any
 import urllib3
 from kubernetes import client, config
 
-from extender.errors import ApiError, InputError, NoAnswerError, api_error
+from extender.errors import ApiError, InputError, NoAnswerError, ThrottledError, api_error
 from extender.kube.decoding import decode
 from extender.kube.objects import Fields
+from extender.kube.quantities import whole_number
 
 TIMEOUT_SECONDS = 10
 _NO_SOURCE = "no cluster found; give --kubeconfig FILE, --snapshot FILE or --demo"
@@ -79,14 +80,19 @@ class Client:
                 message = decode(reply.data, _Status, "the reply").message
             except InputError:
                 message = ""
-            raise api_error(action, reply.status, message or reply.reason)
+            error = api_error(action, reply.status, message or reply.reason)
+            if isinstance(error, ThrottledError):
+                error.retry_after_seconds = whole_number(reply.headers.get("Retry-After", "")) or 1
+            raise error
         return reply
 
     def _send(self, method: str, path: str, timeout: float, body: Any) -> Any:
         api = self._client
         headers = {
             "Accept": "application/json",
-            "Content-Type": "application/merge-patch+json" if method == "PATCH" else "application/json",
+            "Content-Type": "application/strategic-merge-patch+json"
+            if method == "PATCH"
+            else "application/json",
             "User-Agent": "fit-extender",
             **_credentials(api, int(time.monotonic())),
         }

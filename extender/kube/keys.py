@@ -24,6 +24,8 @@ SHRINKING = "shrinking"
 # Stored by us on pods.
 GPU_CARDS = "fit-extender/gpu-cards"
 RETRY = "fit-extender/retry"
+# On a placeholder: as a label, the UID of the pod that it stands for; as an annotation, that pod's name.
+PLACEHOLDER_FOR = "fit-extender/placeholder-for"
 # Each tells an autoscaler not to drain the pod's node.
 KEEP_NODE = {
     "cluster-autoscaler.kubernetes.io/safe-to-evict": "false",
@@ -32,6 +34,8 @@ KEEP_NODE = {
 
 # Set by Kubernetes and by NVIDIA's GPU feature discovery.
 MIRROR_POD = "kubernetes.io/config.mirror"
+HOSTNAME = "kubernetes.io/hostname"
+SELECTED_NODE = "volume.kubernetes.io/selected-node"
 GPU_COUNT = "nvidia.com/gpu.count"
 GPU_MEMORY = "nvidia.com/gpu.memory"
 GPU_PRODUCT = "nvidia.com/gpu.product"

@@ -60,6 +60,30 @@ class Condition(Fields, frozen=True):
     message: str = ""
 
 
+class _Preferences(Fields, frozen=True):
+    terms: tuple[Fields, ...] = field(default=(), name="preferredDuringSchedulingIgnoredDuringExecution")
+
+
+class Affinity(Fields, frozen=True):
+    node_affinity: _Preferences = _Preferences()
+    pod_affinity: _Preferences = _Preferences()
+    pod_anti_affinity: _Preferences = _Preferences()
+
+
+class SpreadConstraint(Fields, frozen=True):
+    when_unsatisfiable: str = ""
+
+
+class _ClaimSource(Fields, frozen=True):
+    claim_name: str = ""
+
+
+class Volume(Fields, frozen=True):
+    name: str = ""
+    persistent_volume_claim: _ClaimSource | None = None
+    ephemeral: Fields | None = None
+
+
 class PodSpec(Fields, frozen=True):
     node_name: str = ""
     scheduler_name: str = "default-scheduler"
@@ -68,11 +92,18 @@ class PodSpec(Fields, frozen=True):
     init_containers: tuple[Container, ...] = ()
     resources: Requirements = Requirements()
     overhead: Resources = Resources()
+    preemption_policy: str = ""
+    affinity: Affinity = Affinity()
+    topology_spread_constraints: tuple[SpreadConstraint, ...] = ()
+    volumes: tuple[Volume, ...] = ()
 
 
 class PodStatus(Fields, frozen=True):
     phase: str = ""
     nominated_node_name: str = ""
+    start_time: str = ""
+    resources: Requirements | None = None
+    allocated_resources: Resources = Resources()
     conditions: tuple[Condition, ...] = ()
     container_statuses: tuple[ContainerStatus, ...] = ()
     init_container_statuses: tuple[ContainerStatus, ...] = ()
@@ -85,6 +116,27 @@ class Pod(Object, frozen=True):
     @property
     def finished(self) -> bool:
         return self.status.phase in ("Succeeded", "Failed")
+
+    @property
+    def claims(self) -> tuple[str, ...]:
+        """The names of its PersistentVolumeClaims."""
+        return tuple(
+            each.persistent_volume_claim.claim_name
+            if each.persistent_volume_claim
+            else f"{self.metadata.name}-{each.name}"
+            for each in self.spec.volumes
+            if each.persistent_volume_claim or each.ephemeral
+        )
+
+    @property
+    def has_preferences(self) -> bool:
+        """Whether it states where it would rather run."""
+        affinity = self.spec.affinity
+        soft_spread = (
+            each.when_unsatisfiable == "ScheduleAnyway" for each in self.spec.topology_spread_constraints
+        )
+        terms = affinity.node_affinity.terms, affinity.pod_affinity.terms, affinity.pod_anti_affinity.terms
+        return any(terms) or any(soft_spread)
 
     def condition(self, kind: str) -> Condition:
         for condition in self.status.conditions:
@@ -114,6 +166,14 @@ class NodeStatus(Fields, frozen=True):
 class Node(Object, frozen=True):
     spec: NodeSpec = NodeSpec()
     status: NodeStatus = field(default_factory=NodeStatus)
+
+
+class _ClaimSpec(Fields, frozen=True):
+    volume_name: str = ""
+
+
+class PersistentVolumeClaim(Object, frozen=True):
+    spec: _ClaimSpec = _ClaimSpec()
 
 
 class LeaseSpec(Fields, frozen=True):

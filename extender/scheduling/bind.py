@@ -9,22 +9,30 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from extender.errors import ApiError, BindRefusedError, ConflictError, RejectedError
+from extender.errors import (
+    ApiError,
+    BindRefusedError,
+    ConflictError,
+    NotReadyError,
+    RejectedError,
+    ThrottledError,
+)
 from extender.fit.pod_info import PodInfo, pod_info_of
 from extender.gpu.card_choice import format_cards
 from extender.kube import keys
 from extender.kube.api import Api
 from extender.state.cluster import ClusterState
 
-# Each bind holds a thread while it waits for the API server, and the other verbs need some too.
-MAX_BINDS_IN_FLIGHT = 1000
 _ATTEMPTS = 3
+# The scheduler waits 15 s for us.
+THROTTLED_SECONDS = 10
 
 
 class Binder:
     """Without an API (on a snapshot), a bind changes only the ledger."""
 
-    def __init__(self, state: ClusterState, api: Api | None) -> None:
+    def __init__(self, state: ClusterState, api: Api | None, max_in_flight: int) -> None:
+        self._max_in_flight = max_in_flight
         self._state, self._ledger, self._api = state, state.ledger, api
         self._turns = threading.Condition()
         self._in_flight: set[str] = set()
@@ -36,7 +44,8 @@ class Binder:
         return len(self._in_doubt)
 
     def bind(self, namespace: str, name: str, uid: str, node: str) -> PodInfo:
-        self._state.freshness.require()
+        if trouble := self._state.freshness.trouble_for_writing():
+            raise NotReadyError(trouble)
         with self._turn(uid):
             self._settle_if_in_doubt(uid)
             pod = self._ledger.pod(uid)
@@ -74,8 +83,8 @@ class Binder:
         """A bind that comes twice waits for the first, and then finds its outcome in the ledger."""
         with self._turns:
             self._turns.wait_for(lambda: uid not in self._in_flight)
-            if len(self._in_flight) >= MAX_BINDS_IN_FLIGHT:
-                raise BindRefusedError(f"{MAX_BINDS_IN_FLIGHT} binds are waiting for the API server already")
+            if len(self._in_flight) >= self._max_in_flight:
+                raise BindRefusedError(f"{self._max_in_flight} binds are waiting for the API server already")
             self._in_flight.add(uid)
         try:
             yield
@@ -87,7 +96,7 @@ class Binder:
     def _create_binding(self, api: Api, placed: PodInfo) -> PodInfo | None:
         """Returns the pod as it is afterwards: bound, gone, or changed and worth another try."""
         try:
-            api.create_binding(placed.namespace, placed.name, _binding(placed))
+            self._send(api, placed)
         except ConflictError:
             return self._settle(api, placed)
         except RejectedError:
@@ -99,6 +108,18 @@ class Binder:
                 raise
             return pod
         return placed
+
+    def _send(self, api: Api, placed: PodInfo) -> None:
+        """An overloaded API server has done nothing, and says when to try again."""
+        clock, binding = self._state.clock, _binding(placed, self._state.ledger.has_pinning_node())
+        deadline = clock.now() + THROTTLED_SECONDS
+        while True:
+            try:
+                return api.create_binding(placed.namespace, placed.name, binding)
+            except ThrottledError as error:
+                if clock.now() + error.retry_after_seconds > deadline:
+                    raise
+                clock.sleep(error.retry_after_seconds, until=threading.Event())
 
     def _settle(self, api: Api, placed: PodInfo) -> PodInfo | None:
         """Finds out what became of a Binding. While that raises, the reservation stays in doubt."""
@@ -131,11 +152,12 @@ def _version(pod: PodInfo) -> str:
     return pod.pending.resource_version if pod.pending else ""
 
 
-def _binding(placed: PodInfo) -> dict[str, Any]:
+def _binding(placed: PodInfo, has_pinning_node: bool) -> dict[str, Any]:
     """The API server copies its annotations to the pod in the same write."""
     metadata: dict[str, Any] = {"name": placed.name, "uid": placed.uid, "resourceVersion": _version(placed)}
-    if placed.cards and placed.pending:
-        cards = {keys.GPU_CARDS: format_cards(placed.cards)}
-        metadata["annotations"] = cards | dict(placed.pending.keep_node_annotations)
+    annotations = {keys.GPU_CARDS: format_cards(placed.cards)} if placed.cards else {}
+    # An autoscaler that drains a node would find room for such a pod where we find none.
+    if placed.pending and (placed.cards or (placed.cpu.pinned_milli and has_pinning_node)):
+        metadata["annotations"] = annotations | dict(placed.pending.keep_node_annotations)
     target = {"kind": "Node", "name": placed.node}
     return {"apiVersion": "v1", "kind": "Binding", "metadata": metadata, "target": target}

@@ -1,4 +1,4 @@
-"""Filter. It reserves nothing, since curl can call it too."""
+"""Filter. curl can call it too, so only a call that the scheduler marks as its own leads to anything more."""
 
 import logging
 from bisect import bisect_left
@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from extender.fit.pod_info import PodInfo
-from extender.fit.reasons import Reason, reason_text
+from extender.fit.reasons import RESOLVABLE, Reason, reason_text
 from extender.settings import Settings
 from extender.state.cluster import ClusterState
 from extender.state.ledger import SentNodes
@@ -24,6 +24,18 @@ class Filter:
     def __init__(self, state: ClusterState, settings: Settings) -> None:
         self._state, self._settings = state, settings
         self._window_start = 0
+
+    def for_scheduler(
+        self, pod: PodInfo, names: list[str], sent: SentNodes | None, limit: int
+    ) -> FilterResult:
+        """Also holds room for a pod with volume claims, and notes where the pod only lacks room."""
+        ledger, result = self._state.ledger, self(pod, names, sent, limit)
+        if pod.pending and pod.pending.claims and (pod.cpu.total_milli or pod.share):
+            while not ledger.check_and_hold(pod, result.fitting, sent):
+                result = self(pod, names, sent, limit)
+        short = [] if result.fitting else [name for why in RESOLVABLE for name in result.refused.get(why, ())]
+        self._state.refused_pods.add_attempt(pod.uid, short)
+        return result
 
     def __call__(self, pod: PodInfo, names: list[str], sent: SentNodes | None, limit: int) -> FilterResult:
         """With a `limit`, at most that many fitting nodes, from a window that moves on with each call."""
@@ -47,7 +59,8 @@ class Filter:
             # Back into the request's order, where the window ran past its end.
             wrapped = bisect_left(chosen, count - start)
             chosen = chosen[wrapped:] + chosen[:wrapped]
-        if refused and not chosen and self._state.refused_pods.add(pod.uid, names, generation):
+        waits = refused and not chosen and not pod.placeholder_for
+        if waits and self._state.refused_pods.add(pod.uid, names, generation):
             _log_refusal(pod, refused)
         return FilterResult(_pick(window, chosen), refused)
 

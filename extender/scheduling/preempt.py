@@ -1,5 +1,10 @@
-"""Preempt: completes the scheduler's victims, or drops a node where evictions would be in vain."""
+"""Preemption: completes the scheduler's victims, or plans it where the scheduler sees no need for any.
 
+Up to Kubernetes 1.37, kube-scheduler preempts nothing on a node that passes its own checks.
+"""
+
+import math
+import random
 import threading
 from dataclasses import dataclass
 
@@ -10,12 +15,17 @@ from extender.fit.disruption import DisruptionCheck
 from extender.fit.node_info import Requested
 from extender.fit.pod_info import PodInfo
 from extender.fit.verdict import refusal
-from extender.fit.victims import extra_victims
+from extender.fit.victims import Harm, extra_victims, harm_of
 from extender.state.cluster import ClusterState
 from extender.state.ledger import NodeWithPods
+from extender.state.refused_pods import Attempt
 
 # How long we take it that the victims we named are on their way out, though the watch has not said so.
 PROPOSAL_SECONDS = 30
+# The scheduler calls preempt this soon after the filter of the same attempt.
+_SAME_ATTEMPT_SECONDS = 1
+# kube-scheduler also stops at a tenth of the nodes, and 100 at least.
+_ENOUGH_CANDIDATES = 100
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,56 +36,147 @@ class Victims:
     violations: int
 
 
+@dataclass(frozen=True, slots=True)
+class Plan:
+    node: str
+    victims: list[PodInfo]  # without those that are terminating already
+    violations: int
+
+    @property
+    def harm(self) -> Harm:
+        return harm_of([pod.priority for pod in self.victims], self.violations)
+
+    @property
+    def rank(self) -> tuple[Harm, float]:
+        """Of equal plans, the one whose most important victims started last."""
+        starts = (pod.started or math.inf for pod in self.victims if pod.priority == self.harm[1])
+        return self.harm, -min(starts, default=math.inf)
+
+
+@dataclass(frozen=True, slots=True)
+class _Proposal:
+    until: float
+    victims: dict[str, Victims]  # by node
+    our_node: str = ""  # set if we evict them ourselves
+
+
 class Preemptor:
     def __init__(self, state: ClusterState) -> None:
-        self._state = state
+        self._state, self._ledger = state, state.ledger
+        # Held while victims are chosen, so that the scheduler and we never both preempt for one pod.
         self._lock = threading.Lock()
-        self._proposals: dict[str, tuple[float, dict[str, Victims]]] = {}
+        self._proposals: dict[str, _Proposal] = {}
 
     def preempt(self, pod: PodInfo, candidates: dict[str, Victims]) -> dict[str, Victims]:
-        self._state.freshness.require()
+        """The scheduler's call. A node is dropped where evictions would be in vain."""
+        self._state.freshness.require(for_preemption=True)
+        with self._lock:
+            if self._is_waiting_for_victims(pod):
+                return {}
+            pdbs = self._state.disruption_budgets.snapshot()
+            completed = {node: self._complete(pod, node, given, pdbs) for node, given in candidates.items()}
+            # A node without victims would abort the whole preemption.
+            answer = {node: victims for node, victims in completed.items() if victims and victims.priorities}
+            if answer and self._we_can_do_better(pod, answer, pdbs):
+                answer = {}
+            self._propose(pod, answer)
+            return answer
+
+    def plan(self, pod: PodInfo, attempt: Attempt) -> Plan | None:
+        """The least harmful way onto a node that only we refused."""
+        return self._best_plan(pod, attempt, None)
+
+    def begin(self, pod: PodInfo, plan: Plan) -> bool:
+        """Makes the plan this pod's preemption, unless the scheduler has one under way."""
+        with self._lock:
+            if self.is_under_way(pod):
+                return False
+            victims = Victims({each.uid: each.priority for each in plan.victims}, plan.violations)
+            self._propose(pod, {plan.node: victims}, plan.node)
+            return True
+
+    def is_under_way(self, pod: PodInfo) -> bool:
+        return bool(self._proposal(pod).victims)
+
+    def abandon(self, pod: PodInfo) -> None:
+        with self._lock:
+            self._proposals.pop(pod.uid, None)
+
+    def room_is_coming(self, pod: PodInfo, name: str, by_allocatable_too: bool = False) -> bool:
+        """Whether the pod fits that node once its victims, and all that are terminating, have left."""
+        if not (node := self._ledger.node_with_pods(name, pod)):
+            return False
+        named = self._proposal(pod).victims.get(name, Victims({}, 0)).priorities
+        later = node.info.minus(
+            each for each in node.bound + node.reserved if each.terminating or each.uid in named
+        )
+        requested = later.requested.cpu.total_milli + pod.cpu.total_milli
+        too_much = by_allocatable_too and pod.cpu.total_milli and requested > later.cpu.allocatable_milli
+        return not (too_much or refusal(later, pod))
+
+    def _proposal(self, pod: PodInfo) -> _Proposal:
+        proposal = self._proposals.get(pod.uid)
+        return proposal if proposal and proposal.until > self._state.clock.now() else _Proposal(0, {})
+
+    def _propose(self, pod: PodInfo, victims: dict[str, Victims], our_node: str = "") -> None:
         now = self._state.clock.now()
-        with self._lock:
-            self._proposals = {uid: each for uid, each in self._proposals.items() if each[0] > now}
-            _, proposed = self._proposals.get(pod.uid, (now, {}))
-        if self._room_is_coming(pod, proposed.get(pod.nominated_node)):
-            return {}
-        pdbs = self._state.disruption_budgets.snapshot()
-        completed = {node: self._complete(pod, node, given, pdbs) for node, given in candidates.items()}
-        # A node without victims would abort the whole preemption.
-        answer = {node: victims for node, victims in completed.items() if victims and victims.priorities}
-        with self._lock:
-            self._proposals[pod.uid] = now + PROPOSAL_SECONDS, answer
-        return answer
+        self._proposals = {uid: each for uid, each in self._proposals.items() if each.until > now}
+        self._proposals[pod.uid] = _Proposal(now + PROPOSAL_SECONDS, victims, our_node)
 
-    def _room_is_coming(self, preemptor: PodInfo, proposed: Victims | None) -> bool:
+    def _is_waiting_for_victims(self, pod: PodInfo) -> bool:
         """The scheduler may see the last victims go before we do. Our refusal must not cost more of them."""
-        name = preemptor.nominated_node
-        if not name or not self._state.refused_pods.waiting_for([preemptor.uid], [name]):
-            return False
-        if not (node := self._state.ledger.node_with_pods(name, preemptor)):
-            return False
-        named = proposed.priorities if proposed else {}
-        leaving = [pod for pod in node.bound + node.reserved if pod.terminating or pod.uid in named]
-        return not refusal(node.info.minus(leaving), preemptor)
+        known = self._ledger.pod(pod.uid) or pod
+        name = self._proposal(pod).our_node or pod.nominated_node or known.nominated_node
+        return bool(self._state.refused_pods.waiting_for([pod.uid], [name])) and self.room_is_coming(
+            pod, name
+        )
 
-    def _complete(
-        self, preemptor: PodInfo, name: str, given: Victims, pdbs: DisruptionCheck
-    ) -> Victims | None:
-        if not (node := self._state.ledger.node_with_pods(name, preemptor)):
+    def _we_can_do_better(self, pod: PodInfo, answer: dict[str, Victims], pdbs: DisruptionCheck) -> bool:
+        """If so, the scheduler is given no node, and controllers/preemption.py takes over."""
+        attempt = self._state.refused_pods.open_attempt(pod.uid)
+        if not attempt or self._state.clock.now() - attempt.at > _SAME_ATTEMPT_SECONDS or pod.nominated_node:
+            return False
+        theirs = min(harm_of(each.priorities.values(), each.violations) for each in answer.values())
+        plan = self._best_plan(pod, attempt, pdbs)
+        return plan is not None and plan.node not in answer and plan.harm < theirs
+
+    def _best_plan(self, pod: PodInfo, attempt: Attempt, pdbs: DisruptionCheck | None) -> Plan | None:
+        if not (with_victims := self._ledger.nodes_with_pods_below(pod.priority)):
             return None
-        if preemptor.cpu.total_milli and _has_inexcusable_excess(node):
+        self._state.freshness.require(for_preemption=True)
+        pdbs = pdbs or self._state.disruption_budgets.snapshot()
+        names = [name for name in self._state.refused_pods.nodes_of(attempt) if name in with_victims]
+        random.shuffle(names)
+        plans: list[Plan] = []
+        for name in names:
+            if found := self._victims_on(pod, name, {}, pdbs):
+                plans.append(Plan(name, [each for each in found[0] if not each.terminating], found[1]))
+            if len(plans) >= max(_ENOUGH_CANDIDATES, len(names) // 10) and any(
+                not each.violations for each in plans
+            ):
+                break
+        return min(plans, key=lambda plan: plan.rank, default=None)
+
+    def _complete(self, pod: PodInfo, name: str, given: Victims, pdbs: DisruptionCheck) -> Victims | None:
+        if not (found := self._victims_on(pod, name, given.priorities, pdbs)):
             return None
-        info = replace(node.info, excused_milli=self._state.ledger.excuse_excess(preemptor, name))
-        picked = [pod for pod in node.bound + node.reserved if pod.uid in given.priorities]
-        # The scheduler gives up on a victim that it does not find on the node, so none is a reserved pod.
-        others = [pod for pod in node.bound if pod.uid not in given.priorities]
-        if not (extra := extra_victims(preemptor, info, picked, others, pdbs)):
-            return None
-        added, violations = extra
-        priorities = given.priorities | {pod.uid: pod.priority for pod in picked + added}
+        priorities = given.priorities | {each.uid: each.priority for each in found[0]}
         ranked = sorted(priorities.items(), key=lambda item: -item[1])
-        return Victims(dict(ranked), given.violations + violations)
+        return Victims(dict(ranked), given.violations + found[1])
+
+    def _victims_on(
+        self, preemptor: PodInfo, name: str, given: dict[str, int], pdbs: DisruptionCheck
+    ) -> tuple[list[PodInfo], int] | None:
+        """Those given and those that we add, and how many of the added ones violate a budget."""
+        node = self._ledger.node_with_pods(name, preemptor)
+        if not node or (preemptor.cpu.total_milli and _has_inexcusable_excess(node)):
+            return None
+        info = replace(node.info, excused_milli=self._ledger.excuse_excess(preemptor, name))
+        picked = [pod for pod in node.bound + node.reserved if pod.uid in given]
+        # The scheduler gives up on a victim that it does not find on the node, so none is a reserved pod.
+        others = [pod for pod in node.bound if pod.uid not in given]
+        extra = extra_victims(preemptor, info, picked, others, pdbs)
+        return extra and (picked + extra[0], extra[1])
 
 
 def _has_inexcusable_excess(node: NodeWithPods) -> bool:

@@ -11,6 +11,7 @@ from extender.errors import ApiError, ExpiredError, InputError, NoAnswerError, N
 from extender.kube.api import Api
 from extender.kube.decoding import decode, parse
 from extender.kube.objects import Fields, Metadata, Object
+from extender.kube.quantities import INT64_MAX, whole_number
 from extender.settings import Settings
 from extender.sources.resources import Resource
 from extender.state.cluster import ClusterState
@@ -23,6 +24,8 @@ PAGE_SIZE = 500
 # No other thread runs while a page is decoded, so a large one would hold up the scheduler.
 _PAGE_SIZE_WHILE_DECIDING = 60
 _CRD_POLL_SECONDS = 2.0
+# One broken connection is an everyday matter.
+_ROUNDS_FOR_AN_OUTAGE = 2
 
 
 class _Position(Fields, frozen=True):
@@ -60,7 +63,9 @@ class Reflector:
         # A watch that ends on time is how a quiet cluster shows that it is not stale.
         self._watch_seconds = max(settings.stale_after // 3, 1)
         self._version = ""  # where the watch resumes; empty when a list is needed
-        self._listed = self._failed = False
+        self._last_version = ""  # the latest that we have seen
+        self._listed = self._failed = self._was_away = False
+        self._unanswered = 0  # rounds in a row
 
     def step(self) -> float | None:
         """One round of its loop: a list if one is needed, and one watch."""
@@ -68,20 +73,44 @@ class Reflector:
         seconds = 1 if self._failed else self._watch_seconds
         self._failed = True
         try:
+            self._check_version()
             if not self._version and not self.relist():
                 self._failed = False
                 return min(_CRD_POLL_SECONDS, self._watch_seconds)
             self._watch(seconds)
         except (ApiError, InputError) as error:
             self._state.freshness.failed(self._resource.plural, str(error))
+            self._unanswered = self._unanswered + 1 if isinstance(error, NoAnswerError) else 0
+            if self._unanswered >= _ROUNDS_FOR_AN_OUTAGE:
+                self._was_away = True
+                self._state.freshness.set_cut_off(self._resource.plural, True)
             if isinstance(error, InputError | NotFoundError | ExpiredError):
                 self._version = ""
+            if isinstance(error, NotFoundError):
+                self._last_version = ""  # The CRD is gone.
             raise ApiError(f"{error}; will {'watch' if self._version else 'list'} again") from None
         except Exception:
             self._version = ""
             raise
-        self._failed = False
+        self._failed, self._unanswered = False, 0
         return None
+
+    def _check_version(self) -> None:
+        """After etcd is restored from a backup, a watch from our version would wait for it in silence."""
+        resource, freshness = self._resource, self._state.freshness
+        if self._last_version:
+            namespace = "/namespaces/default" if resource.namespaced else ""
+            current = self._api.current_version(f"{resource.group_path}{namespace}/{resource.plural}")
+            if (whole_number(current) or INT64_MAX) < (whole_number(self._last_version) or 0):
+                log.warning(
+                    "the version of %s went back from %s to %s", resource.plural, self._last_version, current
+                )
+                freshness.expect(resource.plural)
+                self._version = self._last_version = ""
+        if self._was_away:
+            # It may have been restored and have passed our version again since.
+            self._version, self._was_away = "", False
+            freshness.set_cut_off(resource.plural, False)
 
     def relist(self, progress: Callable[[str, int], None] = lambda plural, count: None) -> bool:
         """Updates the store in place. Returns whether the cluster has this kind of object at all."""
@@ -95,12 +124,13 @@ class Reflector:
             for item in page.items or ():
                 unseen.discard(resource.key(self._apply(item)))
             count += len(page.items or ())
+            state.freshness.progressed(resource.plural)
             progress(resource.plural, count)
         for key in unseen:
             resource.drop(state, key)
         state.ledger.refresh()
         state.freshness.heard(resource.plural)
-        self._version, self._listed = version, True
+        self._version, self._last_version, self._listed = version, version, True
         if served:
             log.info("listed %s: %d", resource.plural, count)
         return served
@@ -142,7 +172,7 @@ class Reflector:
                 metadata = self._identify(event.object)
             if event.type == "DELETED":
                 resource.drop(state, resource.key(metadata))
-            self._version = metadata.resource_version or self._version
+            self._version = self._last_version = metadata.resource_version or self._version
             state.freshness.heard(resource.plural)
         if state.clock.now() - started < seconds / 2:
             raise NoAnswerError(f"the API server ended the {action} early")

@@ -22,6 +22,8 @@ class Resource:
     query: dict[str, str] = field(default_factory=dict)
     # A custom resource, which most clusters do not have.
     optional: bool = False
+    namespaced: bool = False
+    only_for_preemption: bool = False
 
 
 def _put_pod(state: ClusterState, pod: Pod) -> None:
@@ -51,6 +53,7 @@ PODS = Resource(
     drop=lambda state, uid: state.ledger.drop_pod(uid),
     keys=lambda state: state.ledger.pod_uids(),
     query={"fieldSelector": "status.phase!=Succeeded,status.phase!=Failed"},
+    namespaced=True,
 )
 CUSTOM_NODE_RESOURCES = Resource(
     kind="CustomNodeResource",
@@ -72,6 +75,8 @@ DISRUPTION_BUDGETS = Resource(
     put=lambda state, pdb: state.disruption_budgets.put(pdb),
     drop=lambda state, key: state.disruption_budgets.drop(key),
     keys=lambda state: state.disruption_budgets.keys(),
+    namespaced=True,
+    only_for_preemption=True,
 )
 LEDGER_RESOURCES = (NODES, PODS, CUSTOM_NODE_RESOURCES)
 ALL_RESOURCES = (*LEDGER_RESOURCES, DISRUPTION_BUDGETS)

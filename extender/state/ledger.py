@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import chain, compress
 
 from msgspec.structs import replace
 
@@ -16,8 +17,16 @@ from extender.gpu.card_choice import choose_cards
 from extender.kube.objects import Node
 from extender.settings import Settings
 from extender.state.custom_node_resources import CustomNodeResources
-from extender.state.nominations import Nominations, excess_milli
+from extender.state.nominations import (
+    Nominations,
+    excess_milli,
+    nominated_to,
+    with_lapsed_nomination,
+    with_nominated,
+)
+from extender.state.priorities import Priorities
 from extender.state.table import Table
+from extender.state.volume_holds import Hold, VolumeHolds
 
 # Node objects that came with a request. Their annotations count, with the pods that we know of.
 SentNodes = dict[str, Node]
@@ -65,12 +74,15 @@ class Ledger:
         self._settings, self._custom_node_resources = settings, custom_node_resources
         self._lock = threading.RLock()
         self._entries: dict[str, _Entry] = {}
-        self._table = Table(self.node)
+        self._table = Table(self._row)
         self._pods: dict[str, PodInfo] = {}
         # Binds that the watch has not shown yet. They override what it last said of the pod.
         self._reserved: dict[str, PodInfo] = {}
         self._pending: dict[str, PodInfo] = {}
         self._nominations = Nominations()
+        self._holds = VolumeHolds()
+        self._priorities = Priorities()
+        self._pinning_nodes: set[str] = set()
         custom_node_resources.subscribe(self._read_node_again)
 
     # What sources tell us. A relist drops the keys that it does not meet again.
@@ -83,6 +95,9 @@ class Ledger:
             entry.node = node
             if info != entry.info:
                 entry.info = info
+                self._pinning_nodes.discard(name)
+                if info.cpu.guarded and info.cpu.policy.static:
+                    self._pinning_nodes.add(name)
                 self._table.add(name)
                 self._table.outdate(name)
 
@@ -90,6 +105,7 @@ class Ledger:
         with self._lock:
             entry = self._entry(name)
             entry.node = entry.info = None
+            self._pinning_nodes.discard(name)
             self._table.remove(name)
             self._forget_if_unused(name)
 
@@ -99,13 +115,15 @@ class Ledger:
 
     def put_pod(self, pod: PodInfo) -> None:
         with self._lock:
-            if self._pods.get(pod.uid) == pod:
+            before = self._pods.get(pod.uid)
+            if (pod := with_lapsed_nomination(pod, before)) == before:
                 return
             self._uncount(pod.uid)
             self._pods[pod.uid] = pod
             if pod.node:
                 self._reserved.pop(pod.uid, None)
                 self._nominations.forget_excuses(pod.uid)
+                self.release_hold(pod.uid)
             elif pod.nominated_node and not self._nominations.excused_milli(pod, pod.nominated_node):
                 # Another replica may have answered the scheduler's preempt.
                 self.excuse_excess(pod, pod.nominated_node)
@@ -116,6 +134,7 @@ class Ledger:
             self._uncount(uid)
             self._pods.pop(uid, None)
             self._nominations.forget_excuses(uid)
+            self.release_hold(uid)
             self._reserved.pop(uid, None)
 
     def pod_uids(self) -> list[str]:
@@ -137,7 +156,12 @@ class Ledger:
                     return Reservation(version, is_new=False)
                 if version and version.node:
                     raise BindRefusedError(f"it is bound to {version.node} already")
+            if pod.terminating:
+                raise BindRefusedError("it is being deleted")
             node = self.node(name, pod)
+            if (hold := self._holds.by_pod.get(pod.uid)) and name in hold.nodes and refusal(node, pod):
+                node = self.node(name)  # Its volumes are there by now, so later promises give way.
+            self.release_hold(pod.uid)
             if reason := refusal(node, pod):
                 raise BindRefusedError(reason_text(reason, pod.problems))
             placed = replace(pod, node=name)
@@ -155,10 +179,53 @@ class Ledger:
     def release(self, uid: str) -> None:
         with self._lock:
             self._uncount(uid)
-            self._reserved.pop(uid, None)
+            placed = self._reserved.pop(uid, None)
             self._count(uid)
+            if placed and placed.pending and placed.pending.claims and uid in self._pending:
+                self._hold(Hold(self._pending[uid], [placed.node], is_picked=True))
+
+    # Pods with volume claims
+
+    def check_and_hold(self, pod: PodInfo, names: list[str], sent: SentNodes | None) -> bool:
+        """Holds room for the pod on all these nodes, unless one of them has lost it since filter looked."""
+        with self._lock:
+            columns = self.columns(names, pod, sent)
+            if judge(columns, pod).refused:
+                return False
+            # On other nodes the scheduler's own count is exact.
+            limited = (columns["guarded"] | (columns["in_pool"] & bool(pod.share))).tolist()
+            self._hold(Hold(pod, list(compress(names, limited))))
+            return True
+
+    def narrow_hold(self, hold: Hold, name: str) -> None:
+        with self._lock:
+            if self._holds.by_pod.get(hold.pod.uid) is hold:
+                self._hold(Hold(hold.pod, [name], is_picked=True))
+
+    def release_hold(self, uid: str) -> None:
+        with self._lock:
+            if hold := self._holds.remove(uid):
+                self._table.outdate_promises(hold.nodes)
+                for name in hold.nodes if hold.is_contested else ():
+                    self._table.outdate(name)
+
+    def holds(self) -> list[Hold]:
+        with self._lock:
+            return list(self._holds.by_pod.values())
 
     # Preemption
+
+    def nodes_with_pods_below(self, priority: float) -> set[str]:
+        with self._lock:
+            return self._priorities.nodes_below(priority)
+
+    def forget_nomination(self, uid: str) -> None:
+        with self._lock:
+            if pod := self._pending.get(uid):
+                self._uncount(uid)
+                self._pods[uid] = nominated_to(pod, "")
+                self._nominations.forget_excuses(uid)
+                self._count(uid)
 
     def excuse_excess(self, pod: PodInfo, name: str) -> int:
         """Returns the node's excess, and records it for when the pod is nominated there."""
@@ -186,33 +253,40 @@ class Ledger:
         return node_info_of(node, self._custom_node_resources.annotations(node.metadata.name), self._settings)
 
     def node(
-        self, name: str, for_pod: PodInfo | None = None, sent: SentNodes | None = None
+        self,
+        name: str,
+        for_pod: PodInfo | None = None,
+        sent: SentNodes | None = None,
+        only_picked: bool = False,
     ) -> NodeInfo | None:
+        """`only_picked` leaves out the holds that may soon turn out to be for another node."""
         with self._lock:
             entry = self._entries.get(name, _EMPTY)
             if not (info := self.read(sent[name]) if sent else entry.info):
                 return None
-            requested, excused = entry.requested, 0
-            if for_pod and for_pod.uid in entry.pods:
-                requested = requested.minus([entry.pods[for_pod.uid]])
-            if for_pod and name in self._nominations.nodes():
-                requested = requested.plus(self._nominations.ahead_of(for_pod, name))
-            if for_pod and for_pod.nominated_node == name:
-                excused = self._nominations.excused_milli(for_pod, name)
-            return NodeInfo(info.cpu, info.cards, requested, excused)
+            node = info.holding(entry.requested)
+            if not for_pod:
+                return node
+            if for_pod.uid in entry.pods:
+                node = node.minus([entry.pods[for_pod.uid]])
+            if name in (for_pod.nominated_node, self._pending.get(for_pod.uid, for_pod).nominated_node):
+                for_pod = nominated_to(for_pod, name)
+                node = replace(node, excused_milli=self._nominations.excused_milli(for_pod, name))
+            held = self._holds.pods_on(name, for_pod.uid, only_picked)
+            return self._with_promises(node, name, self._nominations.ahead_of(for_pod, name), held)
 
     def node_state(self, name: str) -> NodeState | None:
         with self._lock:
             node, info = self._entries.get(name, _EMPTY).node, self.node(name)
             return NodeState(node, info, self._nominations.on(name)) if node and info else None
 
-    def lowest_priority(self, name: str) -> int | None:
-        with self._lock:
-            return min((pod.priority for pod in self._entries.get(name, _EMPTY).pods.values()), default=None)
+    def has_pinning_node(self) -> bool:
+        """Whether some overcommitted node pins cores."""
+        return bool(self._pinning_nodes)
 
     def node_with_pods(self, name: str, for_pod: PodInfo) -> NodeWithPods | None:
         with self._lock:
-            if not (info := self.node(name, for_pod)):
+            if not (info := self.node(name, for_pod, only_picked=True)):
                 return None
             pods = [pod for pod in self._entries[name].pods.values() if pod.uid != for_pod.uid]
             return NodeWithPods(
@@ -224,13 +298,16 @@ class Ledger:
     def columns(self, names: Sequence[str], for_pod: PodInfo, sent: SentNodes | None = None) -> Columns:
         """What `node` gives for each name, but mostly copied from the columns that we keep."""
         with self._lock:
-            own = self.pod(for_pod.uid)
-            special = list(self._nominations.nodes())
-            special += filter(None, (own.node if own else "", for_pod.nominated_node))
+            own, hold = self.pod(for_pod.uid) or for_pod, self._holds.by_pod.get(for_pod.uid)
+            # The nodes where the pod itself is counted.
+            special = list(filter(None, (own.node, own.nominated_node, for_pod.nominated_node)))
+            special += hold.nodes if hold else ()
             if sent:
                 # Those that a scheduler sends are mostly the very objects that we have.
                 special += [name for name in names if sent[name] != self._entries.get(name, _EMPTY).node]
-            columns, positions = self._table.take(names, for_pod.share is not None, special)
+            columns, positions = self._table.take(
+                self._view_for(for_pod), names, for_pod.share is not None, special
+            )
             for position in positions:
                 columns.write(position, self.node(names[position], for_pod, sent))
             return columns
@@ -238,7 +315,11 @@ class Ledger:
     def judge(self, pod: PodInfo, names: Sequence[str], sent: SentNodes | None = None) -> Verdicts:
         # NumPy lets other threads run at every step. Held up by the lock, the watches cannot slow us.
         with self._lock:
-            return judge(self.columns(names, pod, sent), pod)
+            verdicts = judge(self.columns(names, pod, sent), pod)
+            if self._holds.by_pod and not verdicts.fitting.any():
+                for hold in self._holds.by_pod.values():
+                    hold.is_contested = True
+            return verdicts
 
     @property
     def generation(self) -> int:
@@ -257,6 +338,33 @@ class Ledger:
         with self._lock:
             if node := self._entries.get(name, _EMPTY).node:
                 self.put_node(node)
+
+    def _view_for(self, pod: PodInfo) -> Columns:
+        nominated, held = self._nominations.nodes(), self._holds.nodes()
+        if not (nominated or held):
+            return self._table.plain()
+        return self._table.view(self._nominations.lowest_priority_ahead_of(pod), chain(nominated, held))
+
+    def _row(self, name: str, priority: float | None) -> NodeInfo | None:
+        node = self.node(name)
+        if not node or priority is None:
+            return node
+        nominated = [pod for pod in self._nominations.on(name) if pod.priority >= priority]
+        return self._with_promises(node, name, nominated, self._holds.pods_on(name))
+
+    def _with_promises(
+        self, node: NodeInfo, name: str, nominated: list[PodInfo], held: list[PodInfo]
+    ) -> NodeInfo:
+        if nominated:
+            node = with_nominated(node, self._entries.get(name, _EMPTY).pods.values(), nominated)
+            held = [pod for pod in held if all(pod.uid != other.uid for other in nominated)]
+        return node.plus(held) if held else node
+
+    def _hold(self, hold: Hold) -> None:
+        self.release_hold(hold.pod.uid)
+        if hold.nodes:
+            self._holds.add(hold)
+            self._table.outdate_promises(hold.nodes)
 
     def _reserve(self, pod: PodInfo) -> None:
         self._uncount(pod.uid)
@@ -278,6 +386,7 @@ class Ledger:
             entry = self._entry(pod.node)
             entry.pods[uid] = pod
             entry.requested = entry.requested.plus([pod])
+            self._priorities.add(pod)
             self._table.outdate(pod.node)
         elif pod:
             self._pending[uid] = pod
@@ -290,6 +399,7 @@ class Ledger:
             entry = self._entries[pod.node]
             del entry.pods[uid]
             entry.requested = entry.requested.minus([pod])
+            self._priorities.remove(pod)
             self._table.outdate(pod.node)
             self._forget_if_unused(pod.node)
         elif pod:

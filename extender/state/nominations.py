@@ -4,15 +4,21 @@ A node holds more than it offers after its ratio is lowered. That **excess** is 
 the pod is excused what the excess was before its victims left, so they need only cover its own need.
 """
 
+import math
+from collections import Counter
 from collections.abc import Collection, Iterable
+
+from msgspec.structs import replace
 
 from extender.fit.node_info import NodeInfo
 from extender.fit.pod_info import PodInfo
+from extender.gpu.card_choice import choose_cards
 
 
 class Nominations:
     def __init__(self) -> None:
         self._by_node: dict[str, dict[str, PodInfo]] = {}
+        self._priorities: Counter[int] = Counter()
         self._excused: dict[str, dict[str, int]] = {}  # by pod, then by node
 
     def add(self, pod: PodInfo) -> bool:
@@ -20,6 +26,7 @@ class Nominations:
         if not pod.nominated_node or pod.problems or pod.terminating:
             return False
         self._by_node.setdefault(pod.nominated_node, {})[pod.uid] = pod
+        self._priorities[pod.priority] += 1
         return True
 
     def remove(self, pod: PodInfo) -> bool:
@@ -28,10 +35,14 @@ class Nominations:
             return False
         if not self._by_node[pod.nominated_node]:
             del self._by_node[pod.nominated_node]
+        self._priorities -= Counter([pod.priority])
         return True
 
     def nodes(self) -> Collection[str]:
         return self._by_node.keys()
+
+    def lowest_priority_ahead_of(self, pod: PodInfo) -> float:
+        return min((each for each in self._priorities if each >= pod.priority), default=math.inf)
 
     def on(self, name: str) -> list[PodInfo]:
         return list(self._by_node.get(name, {}).values())
@@ -54,3 +65,34 @@ def excess_milli(node: NodeInfo, pods: Iterable[PodInfo], nominated: list[PodInf
     """The larger of the excess now, and once earlier preemptors have taken their victims' places."""
     later = node.plus(nominated).minus(pod for pod in pods if pod.terminating)
     return max(-node.free_milli, -later.free_milli, 0)
+
+
+def with_nominated(node: NodeInfo, pods: Collection[PodInfo], nominated: list[PodInfo]) -> NodeInfo:
+    """A nominated share counts on the cards that its victims are leaving, however full they still are."""
+    if not (node.cards and any(pod.share for pod in nominated)):
+        return node.plus(nominated)
+    cards, later = node.cards, node.minus(pod for pod in pods if pod.terminating)
+    for pod in sorted(nominated, key=lambda pod: (-pod.priority, pod.uid)):
+        placed = replace(pod, cards=choose_cards(cards, later.card_usage(), pod.share)) if pod.share else pod
+        node, later = node.plus([placed]), later.plus([placed])
+    return node
+
+
+def with_lapsed_nomination(pod: PodInfo, before: PodInfo | None) -> PodInfo:
+    """The scheduler may see the last victim go before we do. It then takes our refusal to mean that
+    preemption has failed, and withdraws the nomination. The room must stay the pod's all the same.
+    """
+    if (
+        before
+        and before.nominated_node
+        and pod.pending
+        and pod.pending.refused_by_us
+        and not pod.nominated_node
+    ):
+        return nominated_to(pod, before.nominated_node, lapsed=True)
+    return pod
+
+
+def nominated_to(pod: PodInfo, name: str, lapsed: bool = False) -> PodInfo:
+    pending = pod.pending and replace(pod.pending, nominated_node=name, nomination_lapsed=lapsed)
+    return replace(pod, pending=pending)

@@ -25,11 +25,22 @@ class Refusal:
     nodes: int = 0
 
 
+@dataclass(frozen=True, slots=True, eq=False)
+class Attempt:
+    """The scheduler's latest try of a pod. These nodes passed all its checks, and by ours only lack room."""
+
+    at: float
+    nodes: int
+
+
 class RefusedPods:
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
         self._lock = threading.Lock()
         self._refusals: dict[str, Refusal] = {}
+        # An attempt is open until preemption has looked at it, and unhelped if that found no victims.
+        self._open: dict[str, Attempt] = {}
+        self._unhelped: dict[str, Attempt] = {}
         self._bits: dict[str, int] = {}
         self._oldest_generation: int | None = None
 
@@ -43,7 +54,7 @@ class RefusedPods:
             if self._oldest_generation is None or generation < self._oldest_generation:
                 self._oldest_generation = generation
             if len(self._refusals) > MAX_PODS:
-                del self._refusals[next(iter(self._refusals))]
+                self._forget(next(iter(self._refusals)))
             return not known
 
     def adopt(self, uid: str) -> None:
@@ -59,7 +70,39 @@ class RefusedPods:
 
     def forget(self, uid: str) -> None:
         with self._lock:
-            self._refusals.pop(uid, None)
+            self._forget(uid)
+
+    def add_attempt(self, uid: str, nodes: Sequence[str]) -> None:
+        """With no nodes, it only ends the attempt before."""
+        with self._lock:
+            self._open.pop(uid, None)
+            self._unhelped.pop(uid, None)
+            if nodes:
+                self._open[uid] = Attempt(self._clock.now(), self._bits_of(nodes))
+
+    def close_attempt(self, uid: str, attempt: Attempt, unhelped: bool = False) -> None:
+        with self._lock:
+            if self._open.get(uid) is attempt:
+                del self._open[uid]
+                if unhelped:
+                    self._unhelped[uid] = attempt
+
+    def open_attempt(self, uid: str) -> Attempt | None:
+        return self._open.get(uid)
+
+    def open_attempts(self) -> dict[str, Attempt]:
+        with self._lock:
+            return dict(self._open)
+
+    def unhelped_attempts(self) -> dict[str, Attempt]:
+        with self._lock:
+            return dict(self._unhelped)
+
+    def nodes_of(self, attempt: Attempt) -> list[str]:
+        with self._lock:
+            names = list(self._bits)
+        bits = f"{attempt.nodes >> 1:b}"[::-1]
+        return [name for name, bit in zip(names, bits, strict=False) if bit == "1"]
 
     def take(self) -> tuple[dict[str, Refusal], int | None]:
         """Every refusal, and the oldest generation of those added since the last call."""
@@ -73,10 +116,15 @@ class RefusedPods:
             bits = self._bits_of(nodes)
             return [uid for uid in uids if uid in self._refusals and self._refusals[uid].nodes & bits]
 
+    def _forget(self, uid: str) -> None:
+        for store in (self._refusals, self._open, self._unhelped):
+            store.pop(uid, None)
+
     def _learn(self, nodes: Sequence[str]) -> None:
         new = [name for name in nodes if name not in self._bits]
         if len(self._bits) + len(new) > MAX_NODE_NAMES:
             self._bits, new = {}, list(nodes[:MAX_NODE_NAMES])
+            self._open, self._unhelped = {}, {}
             self._refusals = {
                 uid: replace(each, nodes=_EVERYWHERE) if each.nodes else each
                 for uid, each in self._refusals.items()

@@ -1,6 +1,7 @@
 """The columns of all known nodes. Row numbers never leave this file."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass
 from itertools import repeat
 
 import numpy as np
@@ -10,20 +11,32 @@ from extender.fit.columns import Columns
 from extender.fit.node_info import NodeInfo
 
 _UNKNOWN_ROW = 0
+_MAX_VIEWS = 8
+
+
+@dataclass(slots=True)
+class _View:
+    columns: Columns
+    outdated: set[str]
 
 
 class Table:
-    """Rows are rewritten when next read, so a burst of events on one node costs one write."""
+    """Rows are rewritten when next read, so a burst of events on one node costs one write.
 
-    def __init__(self, node_info: Callable[[str], NodeInfo | None]) -> None:
+    Which promises of room count against a pod depends on its priority. So beside the plain columns there is
+    a view for each priority that is asked about, and a request does not pay for the promises.
+    """
+
+    def __init__(self, node_info: Callable[[str, float | None], NodeInfo | None]) -> None:
+        """`node_info` gives a node with the promises of that priority and above, or with none."""
         self._node_info = node_info
-        self._columns = Columns.of([None])
+        self._plain = _View(Columns.of([None]), set())
+        self._views: dict[float, _View] = {}
         self._generations = np.zeros(1, np.int64)
         self._rows: dict[str, int] = {}
         self._names = [""]
         self._free_rows: list[int] = []
-        self._outdated: set[str] = set()
-        # It grows with each rewritten row.
+        # It grows with each rewritten plain row.
         self.generation = 0
 
     def names(self) -> list[str]:
@@ -34,7 +47,8 @@ class Table:
             return
         if not self._free_rows:
             length = len(self._names)
-            self._columns.grow(2 * length)
+            self._views.clear()
+            self._plain.columns.grow(2 * length)
             self._generations = np.pad(self._generations, (0, length))
             self._names += [""] * length
             self._free_rows = list(reversed(range(length, 2 * length)))
@@ -45,27 +59,50 @@ class Table:
         if (row := self._rows.pop(name, None)) is not None:
             self._free_rows.append(row)
             self._generations[row] = 0
-            self._outdated.discard(name)
+            for view in (self._plain, *self._views.values()):
+                view.outdated.discard(name)
 
     def outdate(self, name: str) -> None:
         if name in self._rows:
-            self._outdated.add(name)
+            self._plain.outdated.add(name)
+            for view in self._views.values():
+                view.outdated.add(name)
+
+    def outdate_promises(self, names: Iterable[str]) -> None:
+        """This does not count as a change for `changed_since`."""
+        known = self._rows.keys() & names
+        for view in self._views.values():
+            view.outdated |= known
 
     def refresh(self) -> None:
-        while self._outdated:
-            name = self._outdated.pop()
+        while self._plain.outdated:
+            name = self._plain.outdated.pop()
             self.generation += 1
             self._generations[self._rows[name]] = self.generation
-            self._columns.write(self._rows[name], self._node_info(name))
+            self._plain.columns.write(self._rows[name], self._node_info(name, None))
+
+    def plain(self) -> Columns:
+        self.refresh()
+        return self._plain.columns
+
+    def view(self, priority: float, promised: Iterable[str]) -> Columns:
+        """`promised` has the nodes where any room is promised."""
+        view = self._views.pop(priority, None) or _View(self.plain().copy(), self._rows.keys() & promised)
+        self._views[priority] = view
+        if len(self._views) > _MAX_VIEWS:
+            del self._views[next(iter(self._views))]
+        while view.outdated:
+            name = view.outdated.pop()
+            view.columns.write(self._rows[name], self._node_info(name, priority))
+        return view.columns
 
     def take(
-        self, names: Sequence[str], with_cards: bool, special: Collection[str]
+        self, columns: Columns, names: Sequence[str], with_cards: bool, special: Collection[str]
     ) -> tuple[Columns, list[int]]:
         """A copy of these nodes' columns, and the positions in `names` of those that are `special`."""
-        self.refresh()
         rows = self._rows_of(names)
         positions = np.flatnonzero(np.isin(rows, self._rows_of(special))).tolist() if special else []
-        return self._columns.take(rows, with_cards), positions
+        return columns.take(rows, with_cards), positions
 
     def changed_since(self, generation: int) -> list[str]:
         self.refresh()

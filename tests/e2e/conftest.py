@@ -4,7 +4,7 @@ from functools import partial
 
 import pytest
 
-from tests.builders import HIGH_PRIORITY, POOL
+from tests.builders import POOL, PRIORITY_CLASSES
 from tests.e2e.installation import Installation
 from tests.harness import audit, binaries
 from tests.harness.cluster import COLLECTIONS, Cluster
@@ -41,15 +41,28 @@ def new_cluster(tmp_path_factory):
 @pytest.fixture(scope="session")
 def shared_cluster(new_cluster):
     with new_cluster() as cluster:
-        cluster.create(HIGH_PRIORITY)
+        cluster.create_all(PRIORITY_CLASSES)
         yield cluster
 
 
 @pytest.fixture(scope="session")
 def installation(new_cluster):
     with new_cluster() as cluster, ExitStack() as stack:
-        cluster.create(HIGH_PRIORITY)
+        cluster.create_all(PRIORITY_CLASSES)
         yield Installation(cluster, stack, f"gpuPool={POOL}")
+
+
+@pytest.fixture
+def installed_cluster(installation):
+    """It also runs the controllers."""
+    yield installation.cluster
+    installation.clear()
+
+
+@pytest.fixture
+def pair(installation, start):
+    """The chart's scheduler and extender."""
+    return tuple(map(start, installation.start_pair()))
 
 
 @pytest.fixture

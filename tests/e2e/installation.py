@@ -6,12 +6,13 @@ import shutil
 import yaml
 
 from tests.builders import RAISED, TAINTS, node, pod, ready
-from tests.harness.cluster import COLLECTIONS, NODES, PODS, SHORT_LEASE
+from tests.harness.cluster import COLLECTIONS, NODES, SHORT_LEASE, shipped_scheduler_config
 from tests.harness.processes import EXTENDER, ROOT, Extender, free_port, wait_for
 
 CHART = ROOT / "config/chart"
 NAMESPACE = "fit-extender"
 LEASES = f"/apis/coordination.k8s.io/v1/namespaces/{NAMESPACE}/leases"
+PLACEHOLDERS = f"/api/v1/namespaces/{NAMESPACE}/pods?labelSelector=fit-extender/placeholder-for"
 
 
 def ours(name, cpu=1, **rest):
@@ -84,8 +85,11 @@ class Installation:
         reply = self.cluster.request("POST", NODES + "?dryRun=All", node("probe", notes={RAISED: "true"}))
         return RAISED not in reply.json()["metadata"]["annotations"]
 
-    def start_pair(self, hostname=None):
-        extender = self._run("scheduler", self.pod_spec("scheduler")["initContainers"][0], hostname=hostname)
+    def start_pair(self, hostname=None, flags=()):
+        container = self.pod_spec("scheduler")["initContainers"][0]
+        extender = self._run(
+            "scheduler", container | {"args": [*container["args"], *flags]}, hostname=hostname
+        )
         config = yaml.safe_load(self.get("configmaps", "scheduler")["data"]["kube-scheduler.yaml"])
         config["leaderElection"] |= SHORT_LEASE
         kubeconfig = self._kubeconfig("scheduler")
@@ -102,5 +106,23 @@ class Installation:
         return self.cluster.create(tree | {"status": tree["status"] | ready(status)})
 
     def clear(self):
-        for collection in (PODS, NODES, LEASES):
-            self.cluster.request("DELETE", collection + "?gracePeriodSeconds=0")
+        kinds = "Deployment", "ReplicaSet", "StatefulSet", "Pod", "PersistentVolumeClaim", "PersistentVolume"
+        collections = *(COLLECTIONS[kind] for kind in (*kinds, "StorageClass", "Node")), LEASES, PLACEHOLDERS
+
+        def is_empty(collection):
+            """A controller may not have heard yet that its object is gone, and make one more pod."""
+            return (
+                not self.cluster.request("DELETE", collection, {"gracePeriodSeconds": 0}).json().get("items")
+            )
+
+        wait_for(lambda: sum(map(is_empty, collections)) == len(collections))
+
+    def placeholders(self):
+        """By the name of the pod that each stands for."""
+        pods = self.cluster.get(PLACEHOLDERS)["items"]
+        return {each["metadata"]["annotations"]["fit-extender/placeholder-for"]: each for each in pods}
+
+    def start_stock_scheduler(self):
+        """For pods that name `stock`, so that it leaves the chart's own alone."""
+        config = {"leaderElection": {"leaderElect": False}, "profiles": [{"schedulerName": "stock"}]}
+        return self.cluster.scheduler(config=shipped_scheduler_config() | config)

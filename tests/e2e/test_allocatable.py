@@ -9,25 +9,13 @@ import requests
 from tests.builders import ORIGINAL, RAISED, RATIO, pod
 from tests.e2e.installation import ours
 from tests.harness import audit
-from tests.harness.cluster import NODES, shipped_scheduler_config
+from tests.harness.cluster import NODES
 from tests.harness.processes import wait_for
 
 
 @pytest.fixture
-def cluster(installation):
-    yield installation.cluster
-    installation.clear()
-
-
-@pytest.fixture
-def pair(installation, start):
-    return tuple(map(start, installation.start_pair()))
-
-
-def stock_scheduler(cluster):
-    """Under a name of its own, so that it leaves the chart's pods alone."""
-    config = {"leaderElection": {"leaderElect": False}, "profiles": [{"schedulerName": "stock"}]}
-    return cluster.scheduler(config=shipped_scheduler_config() | config)
+def cluster(installed_cluster):
+    return installed_cluster
 
 
 def taints(cluster):
@@ -77,7 +65,7 @@ def test_a_scheduler_without_the_extender_places_nothing_on_a_raised_static_node
     installation.add_node("untainted", ratio=2, taints=[])
     installation.add_node(ratio=2)
     cluster.await_allocatable("node", "32")
-    start(stock_scheduler(cluster))
+    start(installation.start_stock_scheduler())
     cluster.create(pod("theirs", 20, pinned=True, schedulerName="stock"))
     assert "untolerated taint" in wait_for(lambda: cluster.refusal("theirs"))
     assert cluster.allocatable("untainted") == "16"
@@ -87,7 +75,7 @@ def test_a_scheduler_without_the_extender_places_nothing_on_a_raised_static_node
 def test_turning_overcommit_off_ends_whichever_scheduler_has_a_backlog(
     cluster, installation, pair, start, make_pod
 ):
-    start(stock_scheduler(cluster))
+    start(installation.start_stock_scheduler())
     since = cluster.version()
     fill(cluster, installation, make_pod, policy="none", taints=[])
     cluster.create_all(make_pod(f"waiting-{n}", 1) for n in range(40))

@@ -1,5 +1,7 @@
 """The API server, or the way to it, fails."""
 
+import shutil
+import time
 from itertools import pairwise
 
 import pytest
@@ -7,7 +9,7 @@ import pytest
 from extender.sources.reflector import PAGE_SIZE
 from tests.builders import node, pod
 from tests.harness.cluster import NODES
-from tests.harness.processes import wait_for
+from tests.harness.processes import Extender, wait_for
 from tests.harness.proxy import POD_LIST, POD_WATCH, REQUEUE
 
 
@@ -61,12 +63,7 @@ def test_missing_rbac_names_the_verb_and_resource(cluster, start):
     cluster.run("kubectl", "create", "serviceaccount", "powerless")
     token = cluster.run("kubectl", "create", "token", "powerless").stdout.strip()
     extender = start.extender(via=cluster.write_kubeconfig(user={"token": token}), ready=False)
-    wait_for(
-        lambda: all(
-            f"cannot list {each}: 403" in filter_error(extender)
-            for each in ("nodes", "pods", "poddisruptionbudgets")
-        )
-    )
+    wait_for(lambda: all(f"cannot list {each}: 403" in filter_error(extender) for each in ("nodes", "pods")))
     assert "customnoderesources" not in filter_error(extender)
 
 
@@ -167,3 +164,58 @@ def test_a_new_pod_gets_past_1500_refused_ones(cluster, start):
     wait_for(lambda: "bound default/new" in extender.log())
     assert (extender.log().count("refused default/"), proxy.seen(REQUEUE)) == (1500, [])
     assert extender.accounts()["node"]["shared_milli"] == 1000
+
+
+def test_scheduling_goes_on_through_a_relist_that_outlasts_the_stale_bound(cluster, start):
+    cluster.create_all([node(), *(pod(f"p{n}", "1m", on="node") for n in range(400))])
+    proxy = start.proxy()
+    extender = start.extender("--stale-after", 3, via=proxy.kubeconfig)
+    proxy.on(POD_LIST, lambda exchange: (time.sleep(0.7), exchange.forward()))
+    proxy.expire_pod_watch()
+
+    def relisted():
+        assert (filter_error(extender), extender.is_ready()) == ("", True)
+        return extender.log().count("listed pods") == 2
+
+    wait_for(relisted)
+
+
+def test_without_disruption_budgets_only_preemption_waits(cluster, start):
+    cluster.create_all([node(ratio=2), pod("victim", 28, on="node", terminationGracePeriodSeconds=0)])
+    proxy = start.proxy()
+    proxy.on("GET .*poddisruptionbudgets", lambda exchange: exchange.reply(403))
+    start.pair(via=proxy.kubeconfig)
+    cluster.create_all([pod("urgent", 8, priorityClassName="high"), pod("small", 1)])
+    wait_for(lambda: "small" in cluster.placements() and "503" in cluster.refusal("urgent"))
+    proxy.rules.clear()
+    wait_for(lambda: "urgent" in cluster.placements())
+
+
+@pytest.mark.parametrize("overtaken", [False, True], ids=["its version is lower", "it has passed ours again"])
+def test_etcd_is_restored_from_a_backup(new_cluster, overtaken):
+    with new_cluster() as cluster, Extender("--kubeconfig", cluster.kubeconfig, ready=False) as extender:
+
+        def restart_after(action):
+            for process in (cluster.apiserver, cluster.etcd):
+                process.kill()
+            action()
+            for process in (cluster.etcd, cluster.apiserver):
+                process.start()
+            cluster.await_apiserver()
+
+        def churn(count):
+            for number in range(count):
+                cluster.annotate_node("node", {"churn": str(number)})
+
+        data, backup = cluster.folder / "etcd", cluster.folder / "backup"
+        cluster.create_all([node(cores=8, ratio=2), pod("restored", 8, pinned=True, on="node")])
+        restart_after(lambda: shutil.copytree(data, backup))
+        churn(1 if overtaken else 200)
+        cluster.delete_pod("restored")
+        wait_for(lambda: extender.accounts().get("node", {}).get("pinned_milli") == 0)
+        restart_after(lambda: (shutil.rmtree(data), backup.rename(data)))
+        churn(200 if overtaken else 0)
+        if not overtaken:
+            assert extender.bind(cluster.create(pod("second", 8, pinned=True)), "node")
+        wait_for(lambda: extender.accounts().get("node", {}).get("pinned_milli") == 8000)
+        assert cluster.placements() == {"restored": "node"}

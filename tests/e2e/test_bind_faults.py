@@ -1,5 +1,6 @@
 """A bind is cut short, somewhere."""
 
+import resource
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -12,7 +13,7 @@ from tests.harness.proxy import BINDING, POD_LIST
 
 @pytest.fixture
 def threads():
-    pool = ThreadPoolExecutor(300)
+    pool = ThreadPoolExecutor(700)
     yield pool
     pool.shutdown(wait=False)
 
@@ -178,3 +179,38 @@ def test_a_kill_in_mid_burst(cluster, start, settle, victim):
     # The dead process's Bindings arrive now, for room that has been given away.
     late.set()
     assert len(settle(extender)) == 20
+
+
+def test_a_slow_api_server_does_not_use_up_1024_open_files(cluster, start, threads):
+    _, *pods = cluster.create_all([node(ratio=2), *(pod(f"p{n}", "10m") for n in range(700))])
+    proxy = start.proxy()
+    extender = start.extender(
+        via=proxy.kubeconfig, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (1024, 1024))
+    )
+    gate, worker = proxy.hold(BINDING), extender.children()
+    bindings = [threads.submit(extender.bind, each, "node") for each in pods]
+    wait_for(lambda: len(proxy.seen(BINDING)) + sum(each.done() for each in bindings) == 700)
+    assert extender.is_ready()
+    gate.set()
+    wait_for(lambda: len(cluster.placements()) == len(proxy.seen(BINDING)) > 100)
+    assert (extender.children(), "open files" in extender.log()) == (worker, False)
+
+
+def test_a_throttled_binding_is_sent_again(cluster, scene):
+    large, proxy, extender = scene
+    proxy.on(BINDING, lambda exchange: exchange.reply(429), times=2)
+    assert (extender.bind(large, "node"), len(proxy.seen(BINDING))) == ("", 3)
+
+
+@pytest.mark.parametrize("seen", [True, False])
+def test_binding_a_terminating_pod_fails_at_once(cluster, scene, seen):
+    large, proxy, extender = scene
+    if not seen:
+        proxy.events_flow.clear()
+    cluster.patch(f"{PODS}/large", {"metadata": {"finalizers": ["example.com/keep"]}})
+    cluster.delete_pod("large")
+    try:
+        assert "it is being deleted" in extender.bind(large, "node")
+        assert (len(proxy.seen(".*/pods/large")) <= 2, pinned_on(extender)) == (True, 0)
+    finally:
+        cluster.patch(f"{PODS}/large", {"metadata": {"finalizers": None}})

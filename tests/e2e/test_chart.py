@@ -5,7 +5,7 @@ import pytest
 import yaml
 
 from tests.builders import pod
-from tests.e2e.installation import CHART, NAMESPACE, ours
+from tests.e2e.installation import CHART, LEASES, NAMESPACE, ours
 from tests.harness.cluster import PODS, shipped_scheduler_config
 from tests.harness.processes import ROOT, run_extender, wait_for
 
@@ -18,9 +18,8 @@ RUNTIME_CLASS = {
 
 
 @pytest.fixture
-def cluster(installation):
-    yield installation.cluster
-    installation.clear()
+def cluster(installed_cluster):
+    return installed_cluster
 
 
 def rendered(cluster, *settings, flags=()):
@@ -96,6 +95,17 @@ def test_the_policy_keeps_nodes_wherever_it_is_served(cluster, keeper, served, e
     assert policy.get("apiVersion") == (expected and f"{group}/{expected}")
     webhooks = objects["MutatingWebhookConfiguration", "fit-webhook"]["webhooks"]
     assert any(each["failurePolicy"] == "Fail" for each in webhooks) == (not expected)
+
+
+def test_the_lease_has_a_lane_of_its_own(cluster):
+    user = f"system:serviceaccount:{NAMESPACE}:fit-extender-scheduler"
+    lane = cluster.get("/apis/flowcontrol.apiserver.k8s.io/v1/prioritylevelconfigurations/leader-election")
+
+    def is_in_lane(path):
+        headers = cluster.request("GET", path, check=False, user=user).headers
+        return headers["X-Kubernetes-Pf-Prioritylevel-Uid"] == lane["metadata"]["uid"]
+
+    assert [is_in_lane(f"{LEASES}/fit-scheduler"), is_in_lane(PODS)] == [True, False]
 
 
 def test_alerts_use_metrics_that_exist(cluster, demo):

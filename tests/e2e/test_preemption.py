@@ -1,5 +1,7 @@
-from tests.builders import budget, node, pod
-from tests.harness.cluster import COLLECTIONS, PODS
+import pytest
+
+from tests.builders import HOSTNAME, budget, node, pod
+from tests.harness.cluster import COLLECTIONS
 from tests.harness.processes import wait_for
 
 URGENT = pod("urgent", 4, pinned=True, priorityClassName="high")
@@ -7,10 +9,6 @@ URGENT = pod("urgent", 4, pinned=True, priorityClassName="high")
 
 def low(name, on="node", grace=0, **rest):
     return pod(name, 1, on=on, terminationGracePeriodSeconds=grace, **rest)
-
-
-def terminating(cluster):
-    return [name for name, each in cluster.pods().items() if "deletionTimestamp" in each["metadata"]]
 
 
 def test_eight_are_evicted_where_the_scheduler_picks_four_and_budgets_are_spared(cluster, start, settle):
@@ -46,13 +44,8 @@ def test_freed_room_is_held_and_no_second_node_is_cleared(cluster, start, settle
     proxy = start.proxy()
     extender = start.pair(via=proxy.kubeconfig)
     cluster.create(URGENT)
-    wait_for(
-        lambda: (
-            len(terminating(cluster)) == 8
-            and cluster.get(f"{PODS}/urgent")["status"].get("nominatedNodeName")
-        )
-    )
-    *first, last = terminating(cluster)
+    wait_for(lambda: len(cluster.terminating()) == 8 and cluster.nominated_node("urgent"))
+    *first, last = cluster.terminating()
     for name in first:
         cluster.delete_pod(name)
     cluster.create(pod("opportunist", 1))
@@ -65,4 +58,96 @@ def test_freed_room_is_held_and_no_second_node_is_cleared(cluster, start, settle
     wait_for(lambda: extender.metric(calls) > before)
     proxy.events_flow.set()
     wait_for(lambda: "urgent" in cluster.placements())
-    assert (len(settle(extender)), terminating(cluster)) == (64 - 8 + 1, [])
+    assert (len(settle(extender)), cluster.terminating()) == (64 - 8 + 1, [])
+
+
+def fill_for_us_alone(cluster, host="node", grace=0, **rest):
+    """The scheduler sees 7 free cores, and we see 1 too few for URGENT."""
+    cluster.create_all([node(host, ratio=2), *(low(f"{host}-{n}", host, grace, **rest) for n in range(25))])
+
+
+def test_we_preempt_as_the_scheduler_would_for_a_pod_that_only_we_refuse(cluster, start):
+    fill_for_us_alone(cluster, "dear", priorityClassName="middle")
+    fill_for_us_alone(cluster, "guarded", labels={"app": "web"})
+    fill_for_us_alone(cluster, "cheap", grace=30)
+    cluster.create_all([low("extra", "cheap", 30), budget("web", {"app": "web"}, 0)])
+    extender = start.pair(via=cluster.write_kubeconfig(user={"token": cluster.scheduler_token}))
+    uid = cluster.create(URGENT)["metadata"]["uid"]
+    victims = wait_for(lambda: len(names := cluster.terminating()) == 2 and names)
+    assert cluster.nominated_node("urgent") == "cheap"
+    condition = cluster.pods()[victims[0]]["status"]["conditions"][0]
+    assert (condition["type"], condition["reason"]) == ("DisruptionTarget", "PreemptionByScheduler")
+    wait_for(lambda: f"Preempted by pod {uid} on node cheap" in cluster.run("kubectl", "events").stdout)
+    for name in victims:
+        calls = extender.metric('extender_request_seconds_count{verb="filter"}')
+        cluster.delete_pod(name)
+        wait_for(lambda calls=calls: extender.metric('extender_request_seconds_count{verb="filter"}') > calls)
+    assert wait_for(lambda: cluster.placements().get("urgent")) == "cheap"
+    assert (len(cluster.placements()), extender.metric("extender_evictions_total")) == (76 - 2 + 1, 2)
+
+
+def test_the_scheduler_does_not_evict_dearer_pods_while_we_have_cheaper(cluster, start):
+    fill_for_us_alone(cluster)
+    cluster.create_all([node("full", ratio=2), pod("dear", 32, on="full", priorityClassName="middle")])
+    start.pair()
+    cluster.create(URGENT)
+    assert wait_for(lambda: cluster.placements().get("urgent")) == "node"
+    assert (len(cluster.placements()), cluster.terminating()) == (26, [])
+
+
+def test_neither_curl_nor_a_pod_that_never_preempts_evicts_anything(cluster, start):
+    fill_for_us_alone(cluster)
+    fill_for_us_alone(cluster, "other")
+    extender = start.pair()
+    unscheduled = cluster.create(pod("asked", 4, pinned=True, priorityClassName="high", schedulerName="none"))
+    for path in ("/filter", "/filter?from=scheduler"):
+        assert extender.post(path, {"Pod": unscheduled, "NodeNames": ["node"]}).json()["FailedNodes"]
+    cluster.create(
+        pod("patient", 4, pinned=True, priorityClassName="patient", nodeSelector={HOSTNAME: "node"})
+    )
+    wait_for(lambda: cluster.refusal("patient"))
+    # Preemptors go in turn, so the others have had theirs once this one has landed.
+    cluster.create(pod("last", 4, pinned=True, priorityClassName="middle", nodeSelector={HOSTNAME: "other"}))
+    wait_for(lambda: "last" in cluster.placements())
+    assert list(cluster.placements().values()).count("node") == 25
+
+
+def test_a_nomination_that_cannot_be_met_holds_no_room(cluster, start):
+    kept = pod("kept", 12, on="node", priorityClassName="top")
+    cluster.create_all([node(ratio=2), kept, pod("victim", 12, on="node", terminationGracePeriodSeconds=30)])
+    cluster.create(pod("bystander", "10m", on="node"))
+    start.pair()
+    cluster.create(pod("urgent", 8, pinned=True, priorityClassName="high"))
+    wait_for(lambda: cluster.terminating() == ["victim"])
+    cluster.create(pod("higher", 7, priorityClassName="top"))
+    wait_for(lambda: "higher" in cluster.placements())
+    cluster.delete_pod("victim")
+    cluster.create(pod("small", 11))
+    wait_for(lambda: "small" in cluster.placements())
+    assert (cluster.nominated_node("urgent"), cluster.terminating()) == (None, [])
+
+
+@pytest.mark.parametrize("running", [32, 25], ids=["the scheduler preempts", "we do"])
+def test_a_preemptor_that_meets_a_restart_of_the_extender_lands(cluster, start, running):
+    cluster.create_all([node(ratio=2), *(low(f"p{n}") for n in range(running))])
+    extender = start.pair()
+    extender.kill()
+    cluster.create(URGENT)
+    wait_for(lambda: "connection refused" in str(cluster.pods()["urgent"]["status"]))
+    extender.start()
+    wait_for(lambda: "urgent" in cluster.placements())
+    assert len(cluster.placements()) == 24 + 1
+
+
+def test_a_pod_that_an_earlier_process_refused_preempts_too(cluster, start):
+    fill_for_us_alone(cluster)
+    proxy = start.proxy()
+    proxy.hold("PATCH")
+    extender = start.pair(via=proxy.kubeconfig)
+    cluster.create(URGENT)
+    wait_for(lambda: proxy.seen("PATCH"))
+    extender.kill()
+    proxy.rules.clear()
+    extender.start()
+    wait_for(lambda: "urgent" in cluster.placements())
+    assert len(cluster.placements()) == 24 + 1

@@ -21,7 +21,8 @@ class Tally:
         self.card_mib = int(labels.get("nvidia.com/gpu.memory", 0))
         self.cards = [Fraction(0)] * int(labels.get("nvidia.com/gpu.count", 0))
         self.pinned = self.shared = 0
-        for pod in pods:
+        self.node, self.pods = node, list(pods)
+        for pod in self.pods:
             pinned, shared = self._cost(pod)
             self.pinned, self.shared = self.pinned + pinned, self.shared + shared
             if size := self._share(pod):
@@ -132,3 +133,20 @@ def replay(cluster, since):
 def dips(history):
     """The nodes that were ever below their requests."""
     return {name for name, tally in history if tally.pinned + tally.shared > tally.allocatable}
+
+
+def outranking(tallies, waiting):
+    """The pods that wait, though they may preempt and would fit a node without its lower pods."""
+
+    def would_fit(pod, tally):
+        kept = (each for each in tally.pods if each["spec"]["priority"] >= pod["spec"]["priority"])
+        return Tally(tally.node, kept).has_room_for(pod)
+
+    preemptors = (
+        pod for pod in waiting if pod["spec"]["priority"] and pod["spec"]["preemptionPolicy"] != "Never"
+    )
+    return [
+        pod["metadata"]["name"]
+        for pod in preemptors
+        if any(would_fit(pod, each) for each in tallies.values())
+    ]

@@ -20,6 +20,12 @@ COLLECTIONS = {
     "PodDisruptionBudget": "/apis/policy/v1/namespaces/default/poddisruptionbudgets",
     "CustomNodeResource": "/apis/node.katalyst.kubewharf.io/v1alpha1/customnoderesources",
     "CustomResourceDefinition": "/apis/apiextensions.k8s.io/v1/customresourcedefinitions",
+    "ReplicaSet": "/apis/apps/v1/namespaces/default/replicasets",
+    "Deployment": "/apis/apps/v1/namespaces/default/deployments",
+    "StatefulSet": "/apis/apps/v1/namespaces/default/statefulsets",
+    "PersistentVolumeClaim": "/api/v1/namespaces/default/persistentvolumeclaims",
+    "PersistentVolume": "/api/v1/persistentvolumes",
+    "StorageClass": "/apis/storage.k8s.io/v1/storageclasses",
     "PriorityClass": "/apis/scheduling.k8s.io/v1/priorityclasses",
 }
 # Only so that a failover takes a test less than 15 s.
@@ -185,6 +191,12 @@ class Cluster:
         return {
             name: pod["spec"]["nodeName"] for name, pod in self.pods().items() if "nodeName" in pod["spec"]
         }
+
+    def terminating(self):
+        return sorted(name for name, each in self.pods().items() if "deletionTimestamp" in each["metadata"])
+
+    def nominated_node(self, name):
+        return self.get(f"{PODS}/{name}")["status"].get("nominatedNodeName")
 
     def refusal(self, name):
         """What the scheduler last said of a pod that it found no node for."""

@@ -11,7 +11,7 @@ import requests
 
 from tests.builders import pod
 from tests.harness.certificates import Authority
-from tests.harness.processes import ROOT, Extender
+from tests.harness.processes import ROOT, Extender, session
 
 
 def example(name):
@@ -83,6 +83,42 @@ def test_stalled_clients_block_neither_the_scheduler_nor_a_stop():
         assert extender.post("/filter", example("fits")).json()["NodeNames"]
         extender.popen.terminate()
         assert extender.popen.wait(timeout=12) == 0  # gunicorn would kill the worker after 15 s
+
+
+@pytest.mark.parametrize("files", [1024, 8192])
+def test_more_stalled_clients_than_we_have_room_for_do_not_fail_the_probes(files):
+    with (
+        Extender(
+            "--demo", preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (1024, files))
+        ) as extender,
+        ExitStack() as stack,
+    ):
+        worker = extender.children()
+        for sent in STALLS * 1050:
+            stack.enter_context(socket.create_connection(("127.0.0.1", extender.port))).sendall(sent)
+        # A connection is cut off after 30 s, and the probe must not have to wait for that.
+        assert session().get(extender.url + "/readyz", timeout=20).ok
+        assert extender.post("/filter", example("fits")).json()["NodeNames"]
+        assert extender.children() == worker
+
+
+def test_unfinished_uploads_do_not_fill_the_webhooks_memory(tmp_path):
+    authority = Authority(tmp_path)
+    cert, key = authority.issue("server")
+    tls = ssl.create_default_context(cafile=authority.cert)
+    head = b"POST /admit/pod HTTP/1.1\r\nHost: localhost\r\nContent-Length: 12000000\r\n\r\n"
+    with (
+        Extender("--tls-cert", cert, "--tls-key", key, command="webhook", ca=authority.cert) as webhook,
+        ExitStack() as stack,
+    ):
+        for _ in range(40):
+            client = tls.wrap_socket(
+                socket.create_connection(("127.0.0.1", webhook.port)), server_hostname="localhost"
+            )
+            stack.enter_context(client).sendall(head + b" " * 11_000_000)
+        assert webhook.children()[0].memory_info().rss < 250 * 2**20
+        review = {"request": {"uid": "1", "operation": "CREATE", "object": pod()}}
+        assert webhook.post("/admit/pod", review).json()["response"]["allowed"]
 
 
 def test_a_client_certificate_is_needed_from_loopback_too(tmp_path):

@@ -47,7 +47,7 @@ spec:
       {{- include "fit.labels" . | nindent 6 }}
 {{- end }}
 
-{{/* The next four take $. This one is empty beside Katalyst, which raises nodes itself. */}}
+{{/* The next five take $. This one is empty beside Katalyst, which raises nodes itself. */}}
 {{- define "fit.publishes" -}}
 {{ if and .Values.webhook.enabled .Values.webhook.nodes }}true{{ end }}
 {{- end }}
@@ -58,6 +58,15 @@ spec:
 system:serviceaccount:{{ .Release.Namespace }}:{{ include "fit.name" (list . "scheduler") }}
 {{- else -}}
 {{ .Values.scheduler.user | default "system:kube-scheduler" }}
+{{- end }}
+{{- end }}
+
+{{- define "fit.extenderSubjects" -}}
+{{- if .Values.scheduler.enabled -}}
+{{ include "fit.subjects" (list . "scheduler") }}
+{{- else -}}
+subjects:
+  - {apiGroup: rbac.authorization.k8s.io, kind: User, name: {{ include "fit.publisher" . | quote }}}
 {{- end }}
 {{- end }}
 
@@ -112,7 +121,11 @@ securityContext:
   capabilities: {drop: [ALL]}
 {{- end }}
 
+{{- define "fit.imageName" -}}
+{{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}
+{{- end }}
+
 {{- define "fit.image" -}}
-image: "{{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}"
+image: {{ include "fit.imageName" . | quote }}
 imagePullPolicy: {{ .Values.image.pullPolicy }}
 {{- end }}

@@ -20,13 +20,19 @@ rules:
   - apiGroups: [""]
     resources: [pods/status]
     verbs: [patch]
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [delete]
+  - apiGroups: [""]
+    resources: [persistentvolumeclaims, persistentvolumes]
+    verbs: [get]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create]
   {{- if include "fit.publishes" . }}
   - apiGroups: [""]
     resources: [nodes/status]
     verbs: [patch]
-  - apiGroups: [""]
-    resources: [events]
-    verbs: [create]
   {{- if ne .Values.schedulerName "default-scheduler" }}
   # For the taint that keeps other schedulers off a shrinking node.
   - apiGroups: [""]
@@ -40,9 +46,4 @@ kind: ClusterRoleBinding
 metadata:
   {{- include "fit.clusterMetadata" $me | nindent 2 }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ include "fit.name" $me }}}
-{{- if .Values.scheduler.enabled }}
-{{ include "fit.subjects" (list . "scheduler") }}
-{{- else }}
-subjects:
-  - {apiGroup: rbac.authorization.k8s.io, kind: User, name: {{ include "fit.publisher" . | quote }}}
-{{- end }}
+{{ include "fit.extenderSubjects" . }}

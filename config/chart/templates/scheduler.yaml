@@ -12,8 +12,8 @@ clientConnection: {qps: 500, burst: 500}
 percentageOfNodesToScore: 100
 extenders:
   - urlPrefix: http://127.0.0.1:8888
-    filterVerb: filter?limit=500
-    prioritizeVerb: prioritize
+    filterVerb: filter?limit=500&from=scheduler
+    prioritizeVerb: prioritize?from=scheduler
     bindVerb: bind
     preemptVerb: preempt
     weight: 3
@@ -65,6 +65,11 @@ spec:
             - --lease={{ .Release.Namespace }}/{{ .Values.schedulerName }}
             {{- if include "fit.publishes" . }}
             - --publish-allocatable
+            {{- end }}
+            - --helper-namespace={{ .Release.Namespace }}
+            - {{ print "--helper-image=" (include "fit.imageName" .) | quote }}
+            {{- if hasKey .Values "maxPlaceholders" }}
+            - --max-placeholders={{ int .Values.maxPlaceholders }}
             {{- end }}
             - --strategy={{ .Values.strategy }}
             - {{ print "--scaling-namespace=" .Values.scalingNamespace | quote }}

@@ -61,8 +61,9 @@ class Leading(FakeApi):
     def set_taints(self, node, taints):
         self._write(node, {})["spec"]["taints"] = to_builtins(taints)
 
-    def create_event(self, event):
-        self.events.append(event["message"])
+    def create(self, resource, tree):
+        assert resource == "events"
+        self.events.append(tree["message"])
 
     def get_lease(self, namespace, name):
         self._fail("get_lease")

@@ -3,6 +3,10 @@ import pytest
 from tests.builders import container, pod, pod_info
 
 
+def cpu(cores):
+    return {"requests": {"cpu": cores}}
+
+
 def sidecar(cpu, pinned=False):
     return container(cpu, pinned, "sidecar", restartPolicy="Always")
 
@@ -42,6 +46,18 @@ COSTS = {
     "resizing up": (pod(cpu=4, status=granted("1")), 0, 4000),
     "resizing down": (pod(cpu=1, pinned=True, status=granted("4")), 4000, 0),
     "an infeasible resize": (pod(cpu=900, status=granted("1", conditions=INFEASIBLE)), 0, 1000),
+    "a pod-level resize down": (pod(resources=cpu(1), status={"resources": cpu(4)}), 0, 4000),
+    "one that is allocated": (
+        pod(resources=cpu(1), status={"resources": cpu(2), "allocatedResources": {"cpu": 3}}),
+        0,
+        3000,
+    ),
+    "a pod-level resize up": (pod(resources=cpu(4), status={"resources": cpu(1)}), 0, 4000),
+    "one that is infeasible": (
+        pod(resources=cpu(900), status={"resources": cpu(1), "conditions": INFEASIBLE}),
+        0,
+        1000,
+    ),
     "no wrapping": (pod(containers=[container("9E"), container("9E", name="b")]), 0, 2 * (2**63 - 1)),
 }
 

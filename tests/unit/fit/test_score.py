@@ -28,3 +28,26 @@ def test_a_used_card_scores_above_a_shared_node_above_an_empty_one(serve):
     running = share("a", "0.5", cards="0", on="used-card"), share("b", "0.9", cards="0", on="shared")
     served = serve(gpu_node("used-card"), gpu_node("shared"), gpu_node("empty"), node("cpu"), *running)
     assert served.scores(share()) == {"used-card": 10, "shared": 5, "empty": 0, "cpu": 0}
+
+
+def for_scheduler(served, tree):
+    return {each["Host"]: each["Score"] for each in served.ask("/prioritize?from=scheduler", tree)}
+
+
+def test_the_scheduler_is_told_only_what_its_own_spreading_misses(serve):
+    assert for_scheduler(serve(*CLUSTER), pod(cpu=1)) == {
+        "empty": 1,
+        "shared": 1,
+        "pinned": 0,
+        "plain": 1,
+        "full": 1,
+    }
+    assert (
+        for_scheduler(serve(*(each for each in CLUSTER if each["metadata"]["name"] != "a")), pod(cpu=1)) == {}
+    )
+
+
+def test_packing_is_half_as_strong_for_a_pod_with_preferences(serve):
+    served, spread = serve(*CLUSTER, strategy="pack"), [{"whenUnsatisfiable": "ScheduleAnyway"}]
+    assert for_scheduler(served, pod(cpu=1)) == served.scores(pod(cpu=1))
+    assert for_scheduler(served, pod(cpu=1, topologySpreadConstraints=spread))["plain"] == 4

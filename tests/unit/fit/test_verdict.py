@@ -80,7 +80,8 @@ def test_the_first_reason_in_the_documented_order_decides(serve):
         answer = served.ask("/filter", tree, ["gpu"])
         return (answer["FailedNodes"] | answer["FailedAndUnresolvableNodes"])["gpu"].split(":")[0]
 
-    met = [verdict(share(size="1.5")), verdict()]
+    placeholder = {"fit-extender/placeholder-for": "uid"}
+    met = [verdict(share(size="1.5", labels=placeholder)), verdict(pod(labels=placeholder)), verdict()]
     for settings, mended in (
         (notes, {}),
         (notes, {RATIO: "2"}),

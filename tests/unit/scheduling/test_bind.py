@@ -1,6 +1,7 @@
 import pytest
 
-from extender.errors import ApiError, ConflictError, NoAnswerError, RejectedError
+from extender.errors import ApiError, ConflictError, NoAnswerError, RejectedError, ThrottledError
+from extender.scheduling.bind import THROTTLED_SECONDS
 from tests.builders import node, pod, share
 from tests.unit.fakes import FakeApi
 
@@ -109,3 +110,11 @@ def test_one_doubt_that_cannot_be_settled_does_not_hold_up_the_next(serve):
     with pytest.raises(ApiError):
         served.scheduling.binder.settle_doubts()
     assert (pinned(served), served.scheduling.binder.binds_in_doubt) == ([1, 0], 1)
+
+
+@pytest.mark.parametrize(("times", "error"), [(THROTTLED_SECONDS, ""), (THROTTLED_SECONDS + 1, "429")])
+def test_a_throttled_binding_is_retried_for_as_long_as_the_scheduler_waits(scene, times, error):
+    served, api = scene
+    api.failures = {"create_binding": [ThrottledError("429")] * times}
+    assert served.bind("large", "node")[-3:] == error
+    assert (pinned(served), served.clock.sleeps) == ([0 if error else 16, 0], [1] * THROTTLED_SECONDS)

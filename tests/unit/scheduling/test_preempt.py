@@ -1,7 +1,7 @@
 import pytest
 
 from extender.scheduling.preempt import PROPOSAL_SECONDS
-from tests.builders import node, pod, published, put
+from tests.builders import node, pod, pod_info, published, put
 from tests.unit.preempting import PINNED_4, preempt, running
 
 
@@ -79,3 +79,41 @@ def test_the_excuse_never_oversells_pinned_cores(serve):
 def test_a_node_is_left_out_where_the_schedulers_victims_pay_off_an_excess(serve):
     served = serve(published(20, ratio=2), *(running(f"p{n}") for n in range(32)))
     assert preempt(served, pod("urgent", 1, priority=100), [f"p{n}" for n in range(13)]) is None
+
+
+def plan_for(served, tree):
+    served.ask("/filter?from=scheduler", tree)
+    info = pod_info(tree)
+    return info, served.scheduling.preemptor.plan(info, served.state.refused_pods.open_attempt(info.uid))
+
+
+def full_node(name, *priorities, started=1):
+    status = {"startTime": f"2030-01-0{started}T00:00:00Z"}
+    victims = (
+        pod(f"{name}{n}", f"{8000 // len(priorities)}m", on=name, priority=each, status=status)
+        for n, each in enumerate(priorities)
+    )
+    return node(name, ratio=2), pod(f"{name}-kept", 24, on=name, priority=100), *victims
+
+
+@pytest.mark.parametrize(
+    ("best", "other"),
+    [
+        pytest.param(full_node("a", 1, 1, 1, 1), full_node("b", 2), id="the lowest top priority"),
+        pytest.param(full_node("a", 5, 1), full_node("b", 5, 4), id="the lowest sum"),
+        pytest.param(full_node("a", 5), full_node("b", 5, -9), id="the fewest"),
+        pytest.param(full_node("a", 5, started=2), full_node("b", 5), id="the latest start"),
+    ],
+)
+def test_we_pick_the_node_by_the_schedulers_order(serve, best, other):
+    assert plan_for(serve(*other, *best, demo=False), PINNED_4)[1].node == "a"
+
+
+def test_the_scheduler_and_we_never_both_preempt_for_one_pod(serve):
+    for we_are_first in (True, False):
+        served = serve(*full_node("a", 5), node(ratio=2), running("p", 32), PINNED_4, demo=False)
+        asking, plan = plan_for(served, PINNED_4)
+        if we_are_first:
+            assert served.scheduling.preemptor.begin(asking, plan)
+        assert bool(preempt(served, PINNED_4, ["p"])) != we_are_first
+        assert not served.scheduling.preemptor.begin(asking, plan)

@@ -1,4 +1,5 @@
 import json
+from contextlib import suppress
 
 import pytest
 
@@ -33,6 +34,7 @@ class Story:
 
     def __init__(self, *answers, resource=PODS):
         self.answers, self.calls, self.clock, self.served = list(answers), [], FakeClock(), False
+        self.server_version = 1000
         self.state = ClusterState(Settings(), self.clock)
         self.state.freshness.expect(resource.plural)
         self.step = Reflector(resource, self.state, self, Settings()).step
@@ -44,6 +46,9 @@ class Story:
 
     def serves(self, group_path, plural):
         return self.served
+
+    def current_version(self, path):
+        return str(self.server_version)
 
     def list(self, group_path, plural, query):
         self.calls.append(f"list {query['continue']}".strip())
@@ -125,3 +130,24 @@ def test_a_missing_crd_counts_as_an_empty_list_until_it_appears():
     story.served = True
     story.step()
     assert story.calls == ["list", "watch from 5 for 10 s"]
+
+
+def test_a_version_that_went_back_stops_decisions_until_all_is_listed_again():
+    story = Story(page(500, "a"), [], NoAnswerError("slow"), page(7, "b"), [])
+    story.step()
+    story.server_version = 7
+    with pytest.raises(ApiError):
+        story.step()
+    assert "not synced" in story.state.freshness.trouble()
+    story.step()
+    assert (story.pods(), story.state.freshness.trouble()) == (["b"], None)
+
+
+def test_after_an_outage_nothing_is_written_before_the_version_is_checked_and_all_is_listed_again():
+    story = Story(page(5, "a"), NoAnswerError("reset"), NoAnswerError("refused"), page(9, "b"), [])
+    writable = []
+    for _ in range(3):
+        with suppress(ApiError):
+            story.step()
+        writable.append(not story.state.freshness.trouble_for_writing())
+    assert (writable, story.pods()) == ([True, False, True], ["b"])

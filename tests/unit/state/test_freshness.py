@@ -1,3 +1,6 @@
+import pytest
+
+from extender.settings import Settings
 from tests.builders import node, pod
 
 
@@ -14,3 +17,20 @@ def test_nothing_is_decided_while_unsynced_or_stale(serve):
         freshness.heard("pods")
         assert served.verdicts(pod()) == {"node": "fits"}
         served.clock.seconds += 31
+
+
+@pytest.mark.parametrize(
+    ("silence", "pages", "fresh"),
+    [(0, 47, True), (31, 1, False), (0, 400, False)],
+    ids=["a relist at 150,000 pods", "it was stale before", "it never ends"],
+)
+def test_a_relist_that_makes_progress_keeps_it_fresh(silence, pages, fresh):
+    clock = FakeClock()
+    freshness = Freshness(Settings().stale_after, clock)
+    freshness.expect("pods")
+    freshness.heard("pods")
+    clock.seconds += silence
+    for _ in range(pages):
+        clock.seconds += 1
+        freshness.progressed("pods")
+    assert (freshness.trouble() is None) == fresh

@@ -1,0 +1,58 @@
+"""Withdraws a nomination that can no longer be met, so that it holds no room and its pod tries afresh.
+
+kube-scheduler keeps one whenever its preemption ends in an error, as it does on a node that only we refuse.
+"""
+
+import logging
+from contextlib import suppress
+
+from extender.controllers.context import Context
+from extender.errors import ConflictError, InvalidError, NotFoundError
+from extender.fit.pod_info import PodInfo
+from extender.scheduling.preempt import Preemptor
+
+log = logging.getLogger(__name__)
+
+INTERVAL_SECONDS = 0.5
+# A nomination shows before its victims' deletions do.
+UNMET_SECONDS = 1.5
+# Longer than kube-scheduler's longest back-off, so that the pod has been tried again.
+LAPSED_SECONDS = 15
+
+
+class NominationsController:
+    def __init__(self, context: Context, preemptor: Preemptor) -> None:
+        self._context, self._preemptor = context, preemptor
+        self._ledger, self._clock = context.state.ledger, context.state.clock
+        self._doubted: dict[tuple[str, float], float] = {}  # by pod and patience: since when
+
+    def reconcile(self) -> None:
+        now, doubted = self._clock.now(), {}
+        for pod in self._ledger.pending_pods():
+            if pod.nominated_node and (patience := self._patience(pod)):
+                since = doubted[pod.uid, patience] = self._doubted.get((pod.uid, patience), now)
+                if now - since >= patience and self._context.may_write():
+                    self._withdraw(pod)
+        self._doubted = doubted
+
+    def _patience(self, pod: PodInfo) -> float | None:
+        """None if the nomination is sound, or not our scheduler's."""
+        pending = pod.pending
+        if not (pending and pending.unschedulable):
+            return None
+        if not (pending.refused_by_us or pending.scheduler_name == self._context.settings.scheduler_name):
+            return None
+        if not self._preemptor.room_is_coming(pod, pod.nominated_node, by_allocatable_too=True):
+            return UNMET_SECONDS
+        return LAPSED_SECONDS if pending.nomination_lapsed else None
+
+    def _withdraw(self, pod: PodInfo) -> None:
+        api = self._context.api
+        with suppress(NotFoundError, ConflictError, InvalidError):
+            if pod.pending and not pod.pending.nomination_lapsed:
+                api.nominate(pod.namespace, pod.name, pod.pending.resource_version, None)
+            self._ledger.forget_nomination(pod.uid)
+            self._preemptor.abandon(pod)
+            subjects = {"pod": pod.full_name, "node": pod.nominated_node}
+            log.info("%s no longer waits for room on %s", pod.full_name, pod.nominated_node, extra=subjects)
+            api.requeue(pod.namespace, pod.name, pod.uid)

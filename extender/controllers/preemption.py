@@ -1,0 +1,161 @@
+"""Evicts lower-priority pods for a pod that only we refuse, in the way that kube-scheduler would."""
+
+import logging
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from prometheus_client import Counter
+
+from extender.controllers.context import Context
+from extender.controllers.requeue import UNKNOWN_POD_SECONDS
+from extender.errors import ApiError, ConflictError, InvalidError, NotFoundError, NotReadyError
+from extender.fit.pod_info import PodInfo
+from extender.scheduling.preempt import Plan, Preemptor
+from extender.state.refused_pods import Attempt
+
+log = logging.getLogger(__name__)
+
+INTERVAL_SECONDS = 0.05
+# The scheduler's own preemption follows its filter call, and goes first.
+HEAD_START_SECONDS = 0.3
+# After this, the nodes that passed the scheduler's checks may no longer do so.
+ATTEMPT_SECONDS = 5
+# How long evictions are retried, and the watch may take to show them.
+_PATIENCE_SECONDS = 5
+_REQUEUES_PER_ROUND = 5
+_GONE = (NotFoundError, ConflictError, InvalidError)
+
+
+@dataclass(slots=True)
+class _Preemption:
+    pod: PodInfo
+    plan: Plan
+    to_evict: list[PodInfo]
+    until: float
+
+
+class PreemptionController:
+    def __init__(self, context: Context, preemptor: Preemptor, evictions: Counter) -> None:
+        self._context, self._preemptor, self._evictions = context, preemptor, evictions
+        self._ledger, self._refused, self._clock = (
+            context.state.ledger,
+            context.state.refused_pods,
+            context.state.clock,
+        )
+        self._current: _Preemption | None = None
+        # Pods that the scheduler must try again, so that we learn which nodes pass its checks.
+        unhelped = self._refused.unhelped_attempts()
+        self._to_requeue = [
+            pod for pod in self._ledger.pending_pods() if _is_refused(pod) and pod.uid not in unhelped
+        ]
+
+    def reconcile(self) -> None:
+        """One preemption at a time, so that each is planned with the one before in sight."""
+        if self._current and not self._carry_on(self._current):
+            return
+        self._current = None
+        for pod, attempt in self._due():
+            if self._context.may_write():
+                self._consider(pod, attempt)
+            if self._current:
+                self._carry_on(self._current)
+                return
+        for _ in range(min(len(self._to_requeue), _REQUEUES_PER_ROUND)):
+            self._requeue(self._to_requeue.pop())
+
+    def _due(self) -> list[tuple[PodInfo, Attempt]]:
+        due, now = [], self._clock.now()
+        for uid, attempt in self._refused.open_attempts().items():
+            pod = self._ledger.pod(uid)
+            if pod and _is_refused(pod):
+                if now - attempt.at >= HEAD_START_SECONDS and not self._preemptor.is_under_way(pod):
+                    due.append((pod, attempt))
+            elif (pod and pod.node) or now - attempt.at > UNKNOWN_POD_SECONDS:
+                self._refused.close_attempt(uid, attempt)
+        return sorted(due, key=lambda each: (-each[0].priority, each[1].at))
+
+    def _consider(self, pod: PodInfo, attempt: Attempt) -> None:
+        if self._is_only_held_up(pod, attempt):
+            return
+        try:
+            plan = self._preemptor.plan(pod, attempt) if pod.pending and pod.pending.may_preempt else None
+        except NotReadyError:
+            return  # The disruption budgets are not known.
+        if plan and self._clock.now() - attempt.at > ATTEMPT_SECONDS:
+            self._to_requeue.append(pod)
+        elif plan and not self._begin(pod, plan):
+            return
+        self._refused.close_attempt(pod.uid, attempt, unhelped=not plan)
+
+    def _is_only_held_up(self, pod: PodInfo, attempt: Attempt) -> bool:
+        """Room that is held for a pod with volumes may be free again in a moment, or be taken for good."""
+        held = {name for hold in self._ledger.holds() if not hold.is_picked for name in hold.nodes}
+        names = held.intersection(self._refused.nodes_of(attempt)) if held else ()
+        if names and self._clock.now() - attempt.at < ATTEMPT_SECONDS / 2:
+            return True
+        return any(self._preemptor.room_is_coming(pod, name) for name in names)
+
+    def _begin(self, pod: PodInfo, plan: Plan) -> bool:
+        """The nomination goes first. It holds the room, and fails if the pod has changed or is bound."""
+        if not (pod.pending and self._preemptor.begin(pod, plan)):
+            return False
+        try:
+            self._context.api.nominate(pod.namespace, pod.name, pod.pending.resource_version, plan.node)
+        except ApiError as error:
+            self._preemptor.abandon(pod)
+            if isinstance(error, _GONE):
+                return False
+            raise
+        self._current = _Preemption(pod, plan, plan.victims[::-1], self._clock.now() + _PATIENCE_SECONDS)
+        return True
+
+    def _carry_on(self, preemption: _Preemption) -> bool:
+        """Returns whether it is over. If it is cut short, nominations.py has the pod try afresh."""
+        pod = self._ledger.pod(preemption.pod.uid)
+        if not pod or pod.node or pod.terminating or self._clock.now() > preemption.until:
+            return True
+        while preemption.to_evict and self._context.may_write():
+            self._evict(preemption.to_evict[-1], pod)
+            preemption.to_evict.pop()
+        left = (self._ledger.pod(victim.uid) for victim in preemption.plan.victims)
+        return bool(pod.nominated_node) and all(not victim or victim.terminating for victim in left)
+
+    def _evict(self, victim: PodInfo, preemptor: PodInfo) -> None:
+        api, scheduler = self._context.api, preemptor.pending and preemptor.pending.scheduler_name
+        condition = {
+            "type": "DisruptionTarget",
+            "status": "True",
+            # The scheduler does not preempt again for a pod while victims with this reason are terminating.
+            "reason": "PreemptionByScheduler",
+            "message": f"{scheduler}: making room for a pod of higher priority",
+            "lastTransitionTime": datetime.fromtimestamp(int(self._clock.timestamp()), UTC).isoformat(),
+        }
+        with suppress(*_GONE):
+            api.set_condition(victim.namespace, victim.name, victim.uid, condition)
+            api.delete_pod(victim.namespace, victim.name, victim.uid)
+            self._evictions.inc()
+            self._context.events.on_pod(
+                victim, "Preempted", f"Preempted by pod {preemptor.uid} on node {victim.node}"
+            )
+            subjects = {"pod": victim.full_name, "node": victim.node}
+            log.info(
+                "evicted %s from %s for %s",
+                victim.full_name,
+                victim.node,
+                preemptor.full_name,
+                extra=subjects,
+            )
+
+    def _requeue(self, pod: PodInfo) -> None:
+        of_use = self._context.settings.helper_namespace or self._ledger.nodes_with_pods_below(pod.priority)
+        now = self._ledger.pod(pod.uid)
+        if of_use and now and _is_refused(now) and not self._refused.open_attempt(pod.uid):
+            with suppress(*_GONE):
+                self._context.api.requeue(pod.namespace, pod.name, pod.uid)
+
+
+def _is_refused(pod: PodInfo) -> bool:
+    """And waits for no room that is being cleared."""
+    waits = pod.pending is not None and pod.pending.refused_by_us and not pod.node
+    return waits and not (pod.nominated_node or pod.terminating or pod.placeholder_for)
