@@ -55,4 +55,7 @@ class NominationsController:
             self._preemptor.abandon(pod)
             subjects = {"pod": pod.full_name, "node": pod.nominated_node}
             log.info("%s no longer waits for room on %s", pod.full_name, pod.nominated_node, extra=subjects)
-            api.requeue(pod.namespace, pod.name, pod.uid)
+            refused_by_us = pod.pending and pod.pending.refused_by_us
+            (api.requeue if refused_by_us else api.requeue_short_of_resources)(
+                pod.namespace, pod.name, pod.uid
+            )

@@ -6,7 +6,7 @@ see it (a CustomNodeResource), the pod would wait five minutes.
 
 import logging
 from collections import defaultdict
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from itertools import compress
 
 from extender.errors import (
@@ -57,7 +57,7 @@ class RequeueController:
         failure = None
         for pod in ready[:PODS_PER_ROUND]:
             try:
-                self._requeue(pod)
+                self._requeue(pod, self._api.requeue)
                 self._state.refused_pods.requeued(pod.uid, refusals[pod.uid])
             except (NoAnswerError, ThrottledError):
                 raise
@@ -88,7 +88,7 @@ class RequeueController:
         if pods and not self._state.freshness.trouble(for_preemption=True):
             for pod in sorted(pods, key=lambda pod: -pod.priority)[:PODS_PER_ROUND]:
                 asked[pod.uid] = now
-                self._requeue(pod)
+                self._requeue(pod, self._api.requeue_short_of_resources)
 
     def _still_pending(self, refusals: dict[str, Refusal]) -> tuple[list[PodInfo], bool]:
         """Forgets the pods that are bound or gone. Also tells whether the watch has yet to bring some."""
@@ -115,9 +115,9 @@ class RequeueController:
             ready.update(self._state.refused_pods.waiting_for((pod.uid for pod in group), nodes))
         return [pod for pod in pods if pod.uid in ready]
 
-    def _requeue(self, pod: PodInfo) -> None:
+    def _requeue(self, pod: PodInfo, requeue: Callable[[str, str, str], None]) -> None:
         try:
-            self._api.requeue(pod.namespace, pod.name, pod.uid)
+            requeue(pod.namespace, pod.name, pod.uid)
         except (NotFoundError, ConflictError, InvalidError):
             pass  # It is gone, or replaced by a pod of the same name.
         except (UnauthorizedError, ThrottledError):

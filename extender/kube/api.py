@@ -99,6 +99,24 @@ class Api:
         patch = {"metadata": {"uid": uid, "annotations": {keys.RETRY: datetime.now(UTC).isoformat()}}}
         self._patch_pod_status(namespace, name, patch)
 
+    def requeue_short_of_resources(self, namespace: str, name: str, uid: str) -> None:
+        """For a pod that the scheduler's own resource check refused.
+
+        From 1.32 it retries such a pod for only one change to the pod: a request that gets smaller. Requests
+        in the status count, so we put one there and take it away.
+        """
+        pod = self.get_pod(namespace, name)
+        if pod and pod.metadata.uid == uid and not pod.spec.node_name:
+            status = {"name": pod.spec.containers[0].name, "resources": {"requests": {keys.RETRY: "1"}}}
+            for metadata, statuses in (
+                ({"resourceVersion": pod.metadata.resource_version}, [status]),
+                ({"uid": uid}, None),
+            ):
+                self._patch_pod_status(
+                    namespace, name, {"metadata": metadata, "status": {"containerStatuses": statuses}}
+                )
+            self.requeue(namespace, name, uid)
+
     def patch_node_status(self, node: Node, annotations: dict[str, str | None], status: Any) -> Node:
         """Like the next call, it fails if the node has changed since this version."""
         metadata = {"resourceVersion": node.metadata.resource_version, "annotations": annotations}

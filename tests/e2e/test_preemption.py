@@ -113,13 +113,13 @@ def test_neither_curl_nor_a_pod_that_never_preempts_evicts_anything(cluster, sta
 
 
 def test_a_nomination_that_cannot_be_met_holds_no_room(cluster, start):
-    kept = pod("kept", 12, on="node", priorityClassName="top")
+    kept = pod("kept", 11, on="node", priorityClassName="top")
     cluster.create_all([node(ratio=2), kept, pod("victim", 12, on="node", terminationGracePeriodSeconds=30)])
     cluster.create(pod("bystander", "10m", on="node"))
     start.pair()
     cluster.create(pod("urgent", 8, pinned=True, priorityClassName="high"))
     wait_for(lambda: cluster.terminating() == ["victim"])
-    cluster.create(pod("higher", 7, priorityClassName="top"))
+    cluster.create(pod("higher", 8, priorityClassName="top"))
     wait_for(lambda: "higher" in cluster.placements())
     cluster.delete_pod("victim")
     cluster.create(pod("small", 11))
@@ -137,6 +137,7 @@ def test_a_preemptor_that_meets_a_restart_of_the_extender_lands(cluster, start, 
     extender.start()
     wait_for(lambda: "urgent" in cluster.placements())
     assert len(cluster.placements()) == 24 + 1
+    assert "containerStatuses" not in cluster.pods()["urgent"]["status"]
 
 
 def test_a_pod_that_an_earlier_process_refused_preempts_too(cluster, start):

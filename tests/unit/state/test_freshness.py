@@ -1,7 +1,9 @@
 import pytest
 
 from extender.settings import Settings
+from extender.state.freshness import Freshness
 from tests.builders import node, pod
+from tests.unit.fakes import FakeClock
 
 
 def test_nothing_is_decided_while_unsynced_or_stale(serve):
