@@ -7,11 +7,11 @@ from statistics import median
 
 import click
 
-from tests.bench import calls, commands, scale, throughput
+from tests.bench import calls, commands, growth, scale, throughput
 from tests.bench.workload import Workload
 from tests.harness.cluster import Cluster
 
-PARTS = ("throughput", "calls", "evenness", "commands", "scale")
+PARTS = ("throughput", "calls", "evenness", "commands", "growth", "scale")
 
 
 @click.command()
@@ -33,6 +33,8 @@ def main(parts, others, nodes, pods, running, rounds, seed, plot):
     """Times no extender, any others and ours, in turn, on one control plane."""
     sys.stdout.reconfigure(line_buffering=True)
     parts, others = parts or ("throughput", "calls"), dict(other.split("=", 1) for other in others)
+    if "growth" in parts:
+        growth.measure()
     with tempfile.TemporaryDirectory() as folder, Cluster(Path(folder)) as cluster:
         workload = Workload(cluster, seed)
         workload.add_nodes(nodes)

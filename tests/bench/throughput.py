@@ -15,7 +15,7 @@ _SCHEDULED = re.compile(r'^scheduler_schedule_attempts_total\{.*result="schedule
 
 
 @contextmanager
-def _scheduling(workload, name, others, pods, config=None):
+def _scheduling(workload, name, others, pods):
     """Yields a function that counts the pods scheduled so far. All exist before the scheduler starts."""
     cluster, port = workload.cluster, free_port()
     cert, key = cluster.authority.issue("scheduler")
@@ -25,7 +25,14 @@ def _scheduling(workload, name, others, pods, config=None):
         f"--tls-private-key-file={key}",
         "--authorization-always-allow-paths=/metrics",
     )
-    settings = {} if name == OURS else {"filterVerb": "filter", "preemptVerb": ""}
+    config, settings = None, {}
+    if name != OURS:
+        # As people run them: the scheduler samples nodes, and an extender has the plain verbs.
+        config = shipped_scheduler_config() | {
+            "leaderElection": {"leaderElect": False},
+            "percentageOfNodesToScore": 0,
+        }
+        settings = {"filterVerb": "filter", "prioritizeVerb": "prioritize", "preemptVerb": ""}
     client = session(cluster.authority.cert)
 
     def scheduled():
@@ -74,13 +81,9 @@ def evenness(workload, pods):
     zones = {
         node["metadata"]["name"]: node["metadata"]["labels"][ZONE] for node in cluster.get(NODES)["items"]
     }
-    stock = shipped_scheduler_config() | {
-        "leaderElection": {"leaderElect": False},
-        "percentageOfNodesToScore": 0,
-    }
     print(f"\nspread of {pods:,} pods over {len(zones):,} nodes")
-    for name, config in ((NONE, stock), (OURS, None)):
-        with _scheduling(workload, name, {}, pods, config) as scheduled:
+    for name in (NONE, OURS):
+        with _scheduling(workload, name, {}, pods) as scheduled:
             wait_for(lambda: scheduled() >= pods, "every pod to bind", timeout=600, interval=0.5)
             hosts = Counter(node for pod, node in cluster.placements().items() if pod.startswith("burst"))
         by_zone = sorted(Counter(zones[node] for node in hosts.elements()).values())

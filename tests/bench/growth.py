@@ -1,0 +1,75 @@
+"""How filter and preempt grow with nominated pods, volumes and disruption budgets. It needs no cluster."""
+
+import time
+from statistics import median
+
+from extender.scheduling.preempt import Victims
+from extender.scheduling.service import Scheduling
+from extender.settings import Settings
+from extender.state.cluster import ClusterState
+from tests.builders import budget, node, pod, pod_info, put, with_claim
+
+
+def _scheduling(nodes, *trees):
+    settings, names = Settings(), [f"n{number}" for number in range(nodes)]
+    return Scheduling(
+        put(ClusterState(settings), *(node(name, ratio=2) for name in names), *trees), settings
+    ), names
+
+
+def _milliseconds(call, rounds):
+    times = []
+    for number in range(rounds):
+        started = time.perf_counter()
+        call(number)
+        times.append(time.perf_counter() - started)
+    return median(times) * 1000
+
+
+def _filter(nominated):
+    waiting = (
+        pod(f"p{n}", 4, priority=n % 3 * 50, status={"nominatedNodeName": f"n{n * 7}"})
+        for n in range(nominated)
+    )
+    scheduling, names = _scheduling(5000, *waiting)
+    asking = [pod_info(pod(cpu=2, priority=priority)) for priority in (0, 50, 1000)]
+    return _milliseconds(lambda n: scheduling.filter.for_scheduler(asking[n % 3], names, None, 500), 300)
+
+
+def _cycle(make):
+    scheduling, names = _scheduling(5000)
+
+    def cycle(number):
+        asking = pod_info(make(pod(f"p{number}", 1)))
+        scheduling.prioritize(
+            asking, scheduling.filter.for_scheduler(asking, names, None, 500).fitting, None, True
+        )
+        scheduling.state.ledger.drop_pod(f"default/p{number - 3}")
+
+    return _milliseconds(cycle, 100)
+
+
+def _preempt(nodes):
+    def labels(number):
+        return {"tier": "web", "app": f"app-{number % (2 * nodes)}"}
+
+    running = (pod(f"p{n}", 1, on=f"n{n // 32}", labels=labels(n)) for n in range(32 * nodes))
+    scheduling, names = _scheduling(
+        nodes, *running, *(budget(f"b{n}", labels(n), 1) for n in range(2 * nodes))
+    )
+    given = {name: Victims({f"default/p{32 * n}": 0}, 0) for n, name in enumerate(names)}
+    return _milliseconds(
+        lambda n: scheduling.preemptor.preempt(pod_info(pod(f"u{n}", 4, True, priority=9)), given), 5
+    )
+
+
+def measure():
+    print("\nwithout HTTP, 5,000 nodes, limit=500")
+    print("  filter with nominated pods: " + ", ".join(f"{n}: {_filter(n):.2f} ms" for n in (0, 50, 500)))
+    print(
+        f"  filter + prioritize: {_cycle(lambda tree: tree):.2f} ms; with a volume claim {_cycle(with_claim):.2f} ms"
+    )
+    small, large = _preempt(50), _preempt(500)
+    print(
+        f"preempt, 50 nodes and 100 budgets: {small:.0f} ms; ten times both: {large:.0f} ms, {large / small:.1f}x"
+    )
