@@ -28,8 +28,8 @@ class Auditor(threading.Thread):
     def __init__(self, cluster, nodes):
         super().__init__(daemon=True)
         self.cluster, self.nodes, self.violations, self.binds, self.bound = cluster, nodes, [], 0, {}
-        # What is free on each node at worst, which is below 0 after its ratio is lowered.
-        self.floors = dict.fromkeys(nodes, 0)
+        # Each node's latest ratio, and what has been free by it at worst: below 0 after it is lowered.
+        self.ratios, self.floors = dict.fromkeys(nodes, "3"), dict.fromkeys(nodes, 0)
         # Since the last checkpoint: the victims, and the pods that stopped waiting, each with its nodes and priority.
         self.evictions, self.ended, self.nominated = {}, [], defaultdict(set)
         self.evicted = set()
@@ -54,17 +54,31 @@ class Auditor(threading.Thread):
     def see(self, kind, tree):
         uid, host = tree["metadata"]["uid"], tree["spec"].get("nodeName")
         self.follow_preemption(kind, tree)
+        if host and (kind == "DELETED" or uid not in self.bound):
+            self.floors[host] = min(self.floors[host], self.tally(host, self.ratios[host]).free)
         if kind == "DELETED":
             self.bound.pop(uid, None)
         elif host and uid not in self.bound:
             self.bound[uid] = tree
-            pods = (each for each in self.bound.values() if each["spec"]["nodeName"] == host)
-            tally = audit.Tally(self.nodes[host], pods)
-            # A preemptor need not pay off the node's excess.
-            floor = self.floors[host] if tree["spec"]["priority"] else 0
-            if tally.free < floor or tally.pinned > tally.physical or max(tally.cards, default=0) > 1:
+            tally = self.tally(host)
+            # A preemptor need not pay off the node's excess, but must not add to it.
+            excused = (
+                tree["spec"]["priority"] and self.tally(host, self.ratios[host]).free >= self.floors[host]
+            )
+            if (
+                (tally.free < 0 and not excused)
+                or tally.pinned > tally.physical
+                or max(tally.cards, default=0) > 1
+            ):
                 self.violations.append(f"{tree['metadata']['name']} did not fit {host}")
             self.binds += 1
+
+    def tally(self, host, ratio=None):
+        tally = audit.Tally(
+            self.nodes[host], (each for each in self.bound.values() if each["spec"]["nodeName"] == host)
+        )
+        tally.ratio = float(ratio or tally.ratio)
+        return tally
 
     def follow_preemption(self, kind, tree):
         """An eviction is justified once a higher pod lands on its node, or one that waited for it stops waiting."""
@@ -112,9 +126,9 @@ class Soak:
         trees = [
             (gpu_node if number % 2 else node)(f"n{number}", ratio=3, raised=False) for number in range(16)
         ]
-        self.ratios = {tree["metadata"]["name"]: "3" for tree in trees}
         self.nodes = {each["metadata"]["name"]: each for each in cluster.create_all(trees)}
         self.auditor = Auditor(cluster, self.nodes)
+        self.ratios = self.auditor.ratios
         self.auditor.start()
 
     def churn(self, steps):

@@ -19,8 +19,10 @@ log = logging.getLogger(__name__)
 INTERVAL_SECONDS = 0.05
 # A scheduler may have given room away that we are about to withdraw. This lets its bind reach us first.
 LOWERING_SECONDS = 0.3
-# For a bind that is slower still, the node stays guarded this long, and may have its last figure back.
+# For a bind that is slower still, a node stays guarded this long after it is back at its real figure...
 GRACE_SECONDS = 3.0
+# ...and for one that our watch brings late, it may have its figure back for this long.
+RECALL_SECONDS = 30
 _PRUNE_SECONDS = 60
 
 
@@ -33,6 +35,7 @@ class _History:
     lower_to_milli: int = 0
     grace_until: float | None = None
     before_milli: int = 0
+    recall_until: float = 0
 
 
 class AllocatableController:
@@ -70,9 +73,9 @@ class AllocatableController:
 
     def _target_milli(self, node: NodeState, history: _History) -> int:
         cpu, requested = node.info.cpu, node.info.requested.cpu
-        lately = history.before_milli if self._clock.now() < (history.grace_until or 0) else 0
-        # Room that preemption has cleared must still be there when the preemptor comes.
-        awaited = requested.total_milli + sum(pod.cpu.total_milli for pod in node.nominated)
+        lately = history.before_milli if self._clock.now() < history.recall_until else 0
+        # Room that is promised must still be there when its pod comes.
+        awaited = requested.total_milli + sum(pod.cpu.total_milli for pod in node.nominated + node.held)
         return max(
             allowed_milli(cpu, requested, self._context.settings.scheduler_name),
             held_milli(cpu, requested.total_milli, lately),
@@ -84,10 +87,11 @@ class AllocatableController:
         if target >= current:
             history.lower_at = None
             return target
-        if history.lower_at is None:
+        if history.lower_at is None or history.lower_to_milli >= current:
             history.lower_at, history.lower_to_milli = self._clock.now() + LOWERING_SECONDS, target
-        history.lower_to_milli = min(max(history.lower_to_milli, target), current)
-        return current if self._clock.now() < history.lower_at else history.lower_to_milli
+        history.lower_to_milli = max(history.lower_to_milli, target)
+        must_wait = self._clock.now() < history.lower_at or self._context.state.freshness.is_catching_up()
+        return current if must_wait else history.lower_to_milli
 
     def _in_grace(self, node: NodeState, figure: int, history: _History) -> bool:
         """Whether a node that is back at its real figure keeps its annotations for now."""
@@ -103,6 +107,10 @@ class AllocatableController:
         status = {"allocatable": {"cpu": cpu_text(figure)}}
         if 0 < (real := milli(cpu.record.get(keys.ORIGINAL_CAPACITY, 0)) or 0) < cpu.capacity_milli:
             status["capacity"] = {"cpu": cpu_text(real)}
+        if figure < cpu.allocatable_milli:
+            # Before the write, which may land though no answer comes.
+            now = self._clock.now()
+            history.before_milli, history.recall_until = cpu.allocatable_milli, now + RECALL_SECONDS
         stored = self._context.api.patch_node_status(
             node.node, dict.fromkeys(keys.NODE_RECORD) | record, status
         )
@@ -114,11 +122,6 @@ class AllocatableController:
         if figure == cpu.allocatable_milli:
             return
         history.lower_at = None
-        if figure < cpu.allocatable_milli:
-            history.before_milli, history.grace_until = (
-                cpu.allocatable_milli,
-                self._clock.now() + GRACE_SECONDS,
-            )
         self._changes.labels("raised" if figure > cpu.allocatable_milli else "lowered").inc()
         change = f"{cpu_text(cpu.allocatable_milli)} to {self._describe(node, figure)}"
         log.info("allocatable CPU of %s goes from %s", metadata.name, change, extra={"node": metadata.name})

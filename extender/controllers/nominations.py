@@ -17,7 +17,7 @@ INTERVAL_SECONDS = 0.5
 # A nomination shows before its victims' deletions do.
 UNMET_SECONDS = 1.5
 # Longer than kube-scheduler's longest back-off, so that the pod has been tried again.
-LAPSED_SECONDS = 15
+UNUSED_SECONDS = 15
 
 
 class NominationsController:
@@ -44,7 +44,13 @@ class NominationsController:
             return None
         if not self._preemptor.room_is_coming(pod, pod.nominated_node, by_allocatable_too=True):
             return UNMET_SECONDS
-        return LAPSED_SECONDS if pending.nomination_lapsed else None
+        node = self._ledger.node_with_pods(pod.nominated_node, pod)
+        victims_remain = node and any(
+            each.terminating and each.priority < pod.priority for each in node.bound
+        )
+        is_being_bound = any(hold.pod.uid == pod.uid for hold in self._ledger.holds())
+        # With the room there, only one of the scheduler's own checks can keep the pod out.
+        return None if victims_remain or is_being_bound else UNUSED_SECONDS
 
     def _withdraw(self, pod: PodInfo) -> None:
         api = self._context.api

@@ -1,10 +1,13 @@
 """Evicts lower-priority pods for a pod that only we refuse, in the way that kube-scheduler would."""
 
 import logging
+from collections.abc import Hashable
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from weakref import WeakSet
 
+from msgspec.json import encode
 from prometheus_client import Counter
 
 from extender.controllers.context import Context
@@ -44,6 +47,8 @@ class PreemptionController:
             context.state.clock,
         )
         self._current: _Preemption | None = None
+        self._hopeless: set[Hashable] = set()
+        self._awaiting_victims: WeakSet[Attempt] = WeakSet()
         # Pods that the scheduler must try again, so that we learn which nodes pass its checks.
         unhelped = self._refused.unhelped_attempts()
         self._to_requeue = [
@@ -54,8 +59,8 @@ class PreemptionController:
         """One preemption at a time, so that each is planned with the one before in sight."""
         if self._current and not self._carry_on(self._current):
             return
-        self._current = None
-        for pod, attempt in self._due():
+        self._current, self._hopeless = None, set()
+        for pod, attempt in () if self._context.state.freshness.is_catching_up() else self._due():
             if self._context.may_write():
                 self._consider(pod, attempt)
             if self._current:
@@ -76,25 +81,50 @@ class PreemptionController:
         return sorted(due, key=lambda each: (-each[0].priority, each[1].at))
 
     def _consider(self, pod: PodInfo, attempt: Attempt) -> None:
-        if self._is_only_held_up(pod, attempt):
+        """The attempt stays open for as long as the answer may change by itself."""
+        awaited = attempt in self._awaiting_victims
+        if self._is_only_held_up(pod, attempt) or (awaited and self._victims_are_coming(pod, attempt)):
             return
+        may_preempt = pod.pending is not None and pod.pending.may_preempt
         try:
-            plan = self._preemptor.plan(pod, attempt) if pod.pending and pod.pending.may_preempt else None
+            plan = self._plan(pod, attempt, afresh=awaited) if may_preempt else None
         except NotReadyError:
             return  # The disruption budgets are not known.
-        if plan and self._clock.now() - attempt.at > ATTEMPT_SECONDS:
+        if may_preempt and not plan and self._victims_are_coming(pod, attempt):
+            self._awaiting_victims.add(attempt)
+            return
+        try_again = self._is_outdated(pod, attempt) if plan else self._preemptor.was_put_off(pod)
+        if try_again:
+            self._preemptor.abandon(pod)
             self._to_requeue.append(pod)
         elif plan and not self._begin(pod, plan):
             return
-        self._refused.close_attempt(pod.uid, attempt, unhelped=not plan)
+        self._refused.close_attempt(pod.uid, attempt, unhelped=not (plan or try_again))
+
+    def _plan(self, pod: PodInfo, attempt: Attempt, afresh: bool) -> Plan | None:
+        """To find no plan takes a look at every node, so one look serves all the replicas of a round."""
+        needs = encode(pod.pending.needs_beside) if pod.pending else b""
+        shape = pod.cpu, pod.share, pod.whole_gpus, pod.priority, needs, attempt.nodes
+        plan = self._preemptor.plan(pod, attempt) if afresh or shape not in self._hopeless else None
+        if not plan:
+            self._hopeless.add(shape)
+        return plan
 
     def _is_only_held_up(self, pod: PodInfo, attempt: Attempt) -> bool:
         """Room that is held for a pod with volumes may be free again in a moment, or be taken for good."""
-        held = {name for hold in self._ledger.holds() if not hold.is_picked for name in hold.nodes}
-        names = held.intersection(self._refused.nodes_of(attempt)) if held else ()
+        names = self._preemptor.held_nodes(attempt)
         if names and self._clock.now() - attempt.at < ATTEMPT_SECONDS / 2:
             return True
         return any(self._preemptor.room_is_coming(pod, name) for name in names)
+
+    def _victims_are_coming(self, pod: PodInfo, attempt: Attempt) -> bool:
+        """A lower pod cannot be evicted until it is bound."""
+        names = {name for name, arriving in self._ledger.arrivals() if arriving.priority < pod.priority}
+        return bool(names) and not names.isdisjoint(self._refused.nodes_of(attempt))
+
+    def _is_outdated(self, pod: PodInfo, attempt: Attempt) -> bool:
+        fits_now = self._ledger.judge(pod, self._refused.nodes_of(attempt)).fitting.any()
+        return bool(fits_now) or self._clock.now() - attempt.at > ATTEMPT_SECONDS
 
     def _begin(self, pod: PodInfo, plan: Plan) -> bool:
         """The nomination goes first. It holds the room, and fails if the pod has changed or is bound."""

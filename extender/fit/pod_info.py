@@ -1,5 +1,6 @@
 """The small record that we keep of a pod."""
 
+import re
 import sys
 from datetime import datetime
 from functools import lru_cache
@@ -12,10 +13,12 @@ from extender.fit.reasons import mentions_a_refusal
 from extender.gpu.card_choice import parse_cards
 from extender.gpu.shares import Problem, Share, read_share
 from extender.kube import keys
-from extender.kube.objects import Pod
+from extender.kube.objects import Pod, Selector
 from extender.kube.requests import whole_gpus
 
 LOWEST_PRIORITY = -(2**31)
+# How the scheduler tells that our URL did not answer, or not with 200.
+_FAILED_PREEMPT_CALL = re.compile(r'/preempt(": |, code )')
 
 
 class Pending(Struct, frozen=True, gc=False):
@@ -29,6 +32,7 @@ class Pending(Struct, frozen=True, gc=False):
     preempt_call_failed: bool
     may_preempt: bool
     has_preferences: bool
+    needs_beside: tuple[Selector, ...]  # its required pod affinity
     claims: tuple[str, ...]
     placeholder_for: str
     keep_node_annotations: tuple[tuple[str, str], ...]
@@ -117,10 +121,12 @@ def _pending(pod: Pod) -> Pending:
         nominated_node=pod.status.nominated_node_name,
         unschedulable=unschedulable,
         refused_by_us=unschedulable and mentions_a_refusal(scheduled.message),
-        # The scheduler quotes the URL that did not answer.
-        preempt_call_failed=unschedulable and "/preempt" in scheduled.message,
+        preempt_call_failed=unschedulable and bool(_FAILED_PREEMPT_CALL.search(scheduled.message)),
         may_preempt=pod.spec.preemption_policy != "Never",
         has_preferences=pod.has_preferences,
+        needs_beside=tuple(
+            each.label_selector for each in pod.spec.affinity.pod_affinity.required if each.label_selector
+        ),
         claims=pod.claims,
         placeholder_for=pod.metadata.labels.get(keys.PLACEHOLDER_FOR, ""),
         keep_node_annotations=tuple(

@@ -4,12 +4,15 @@ import math
 from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import partial
 
+import msgspec
+
 from extender.fit.disruption import DisruptionCheck
 from extender.fit.node_info import NodeInfo
 from extender.fit.pod_info import LOWEST_PRIORITY, PodInfo
 from extender.fit.verdict import refusal
 from extender.gpu.cards import Cards
 from extender.gpu.shares import Share
+from extender.kube.selectors import matches
 
 Harm = tuple[int, int, int, int]
 
@@ -43,10 +46,7 @@ def extra_victims(
     node = node.minus(picked)
     if passes(node):
         return [], 0
-    # Deleting a static pod's mirror stops nothing.
-    candidates = sorted(
-        (pod for pod in others if pod.priority < preemptor.priority and not pod.mirror), key=expendability
-    )
+    candidates = sorted((pod for pod in others if _may_evict(preemptor, pod)), key=expendability)
     emptied = node.minus(candidates)
     if not passes(emptied):
         return None
@@ -62,6 +62,13 @@ def extra_victims(
         orders.append(sorted(order, key=lambda pod: pod.uid in on_best_cards))
     best = min((_reprieve(each, emptied, passes)[1] for each in orders), key=harm)
     return best, violations(best)
+
+
+def _may_evict(preemptor: PodInfo, pod: PodInfo) -> bool:
+    """Deleting a static pod's mirror stops nothing. Nor would it help to lose a pod that must be near."""
+    needed = preemptor.pending.needs_beside if preemptor.pending else ()
+    is_needed = any(matches(selector, msgspec.json.decode(pod.labels_json)) for selector in needed)
+    return pod.priority < preemptor.priority and not pod.mirror and not is_needed
 
 
 def _clearings(node: NodeInfo, cards: Cards, share: Share, order: list[PodInfo]) -> Iterator[list[PodInfo]]:

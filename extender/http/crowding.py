@@ -5,7 +5,7 @@ Whoever has kept us waiting longest is cut off first. A request that is being an
 
 import socket
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from extender.http.deadlines import Connection, shut_down
@@ -39,15 +39,18 @@ class Crowding:
             self._waited_for = {each: None for each in self._waited_for if each.sock.fileno() >= 0}
 
     @contextmanager
-    def upload(self, connection: Connection, size: int, max_total: int) -> Iterator[None]:
-        """For the time that a body is read. After that, the request is being answered."""
-        with self._lock:
-            while self._uploads and self._upload_bytes + size > max_total:
-                self._cut_off(next(iter(self._uploads)))
-            self._uploads[connection] = size
-            self._upload_bytes += size
+    def upload(self, connection: Connection, max_total: int) -> Iterator[Callable[[int], None]]:
+        """For the time that a body is read. Yields a function to call with the size of each piece."""
+
+        def make_room(size: int) -> None:
+            with self._lock:
+                self._uploads[connection] = self._uploads.get(connection, 0) + size
+                self._upload_bytes += size
+                while self._upload_bytes > max_total:
+                    self._cut_off(next(iter(self._uploads)))
+
         try:
-            yield
+            yield make_room
         finally:
             with self._lock:
                 self._upload_bytes -= self._uploads.pop(connection, 0)

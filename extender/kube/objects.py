@@ -60,13 +60,32 @@ class Condition(Fields, frozen=True):
     message: str = ""
 
 
+class Requirement(Fields, frozen=True):
+    key: str
+    operator: str
+    values: tuple[str, ...] = ()
+
+
+class Selector(Fields, frozen=True):
+    match_labels: dict[str, str] = {}
+    match_expressions: tuple[Requirement, ...] = ()
+
+
+class _Term(Fields, frozen=True):
+    label_selector: Selector | None = None
+
+
 class _Preferences(Fields, frozen=True):
     terms: tuple[Fields, ...] = field(default=(), name="preferredDuringSchedulingIgnoredDuringExecution")
 
 
+class _PodAffinity(_Preferences, frozen=True):
+    required: tuple[_Term, ...] = field(default=(), name="requiredDuringSchedulingIgnoredDuringExecution")
+
+
 class Affinity(Fields, frozen=True):
     node_affinity: _Preferences = _Preferences()
-    pod_affinity: _Preferences = _Preferences()
+    pod_affinity: _PodAffinity = _PodAffinity()
     pod_anti_affinity: _Preferences = _Preferences()
 
 
@@ -184,17 +203,6 @@ class LeaseSpec(Fields, frozen=True):
 
 class Lease(Object, frozen=True):
     spec: LeaseSpec = LeaseSpec()
-
-
-class Requirement(Fields, frozen=True):
-    key: str
-    operator: str
-    values: tuple[str, ...] = ()
-
-
-class Selector(Fields, frozen=True):
-    match_labels: dict[str, str] = {}
-    match_expressions: tuple[Requirement, ...] = ()
 
 
 class PodDisruptionBudgetSpec(Fields, frozen=True):

@@ -58,6 +58,7 @@ class _Proposal:
     until: float
     victims: dict[str, Victims]  # by node
     our_node: str = ""  # set if we evict them ourselves
+    put_off: bool = False  # The scheduler had victims, and we gave it no node.
 
 
 class Preemptor:
@@ -78,7 +79,8 @@ class Preemptor:
             # A node without victims would abort the whole preemption.
             answer = {node: victims for node, victims in completed.items() if victims and victims.priorities}
             if answer and self._we_can_do_better(pod, answer, pdbs):
-                answer = {}
+                self._propose(pod, {}, put_off=True)
+                return {}
             self._propose(pod, answer)
             return answer
 
@@ -97,6 +99,14 @@ class Preemptor:
 
     def is_under_way(self, pod: PodInfo) -> bool:
         return bool(self._proposal(pod).victims)
+
+    def was_put_off(self, pod: PodInfo) -> bool:
+        return self._proposal(pod).put_off
+
+    def held_nodes(self, attempt: Attempt) -> set[str]:
+        """Those where room is held for a pod with volumes that may yet go elsewhere."""
+        held = {name for hold in self._ledger.holds() if not hold.is_picked for name in hold.nodes}
+        return held.intersection(self._state.refused_pods.nodes_of(attempt)) if held else set()
 
     def abandon(self, pod: PodInfo) -> None:
         with self._lock:
@@ -118,10 +128,12 @@ class Preemptor:
         proposal = self._proposals.get(pod.uid)
         return proposal if proposal and proposal.until > self._state.clock.now() else _Proposal(0, {})
 
-    def _propose(self, pod: PodInfo, victims: dict[str, Victims], our_node: str = "") -> None:
+    def _propose(
+        self, pod: PodInfo, victims: dict[str, Victims], our_node: str = "", put_off: bool = False
+    ) -> None:
         now = self._state.clock.now()
         self._proposals = {uid: each for uid, each in self._proposals.items() if each.until > now}
-        self._proposals[pod.uid] = _Proposal(now + PROPOSAL_SECONDS, victims, our_node)
+        self._proposals[pod.uid] = _Proposal(now + PROPOSAL_SECONDS, victims, our_node, put_off)
 
     def _is_waiting_for_victims(self, pod: PodInfo) -> bool:
         """The scheduler may see the last victims go before we do. Our refusal must not cost more of them."""
@@ -136,6 +148,8 @@ class Preemptor:
         attempt = self._state.refused_pods.open_attempt(pod.uid)
         if not attempt or self._state.clock.now() - attempt.at > _SAME_ATTEMPT_SECONDS or pod.nominated_node:
             return False
+        if any(self.room_is_coming(pod, name) for name in self.held_nodes(attempt)):
+            return True
         theirs = min(harm_of(each.priorities.values(), each.violations) for each in answer.values())
         plan = self._best_plan(pod, attempt, pdbs)
         return plan is not None and plan.node not in answer and plan.harm < theirs
@@ -171,12 +185,14 @@ class Preemptor:
         node = self._ledger.node_with_pods(name, preemptor)
         if not node or (preemptor.cpu.total_milli and _has_inexcusable_excess(node)):
             return None
-        info = replace(node.info, excused_milli=self._ledger.excuse_excess(preemptor, name))
+        info = replace(node.info, excused_milli=self._ledger.excess_for(preemptor, name))
         picked = [pod for pod in node.bound + node.reserved if pod.uid in given]
         # The scheduler gives up on a victim that it does not find on the node, so none is a reserved pod.
         others = [pod for pod in node.bound if pod.uid not in given]
-        extra = extra_victims(preemptor, info, picked, others, pdbs)
-        return extra and (picked + extra[0], extra[1])
+        if not (extra := extra_victims(preemptor, info, picked, others, pdbs)):
+            return None
+        self._ledger.excuse(preemptor, name, info.excused_milli)
+        return picked + extra[0], extra[1]
 
 
 def _has_inexcusable_excess(node: NodeWithPods) -> bool:

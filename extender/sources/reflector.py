@@ -119,13 +119,14 @@ class Reflector:
         unseen = set(resource.keys(state))
         served = not resource.optional or self._api.serves(resource.group_path, resource.plural)
         version, count = "", 0
-        for page in self._pages() if served else ():
-            version = page.metadata.resource_version
-            for item in page.items or ():
-                unseen.discard(resource.key(self._apply(item)))
-            count += len(page.items or ())
-            state.freshness.progressed(resource.plural)
-            progress(resource.plural, count)
+        with state.freshness.listing(resource.plural):
+            for page in self._pages() if served else ():
+                version = page.metadata.resource_version
+                for item in page.items or ():
+                    unseen.discard(resource.key(self._apply(item)))
+                count += len(page.items or ())
+                state.freshness.progressed(resource.plural)
+                progress(resource.plural, count)
         for key in unseen:
             resource.drop(state, key)
         state.ledger.refresh()

@@ -1,6 +1,8 @@
 """Whether the state may be trusted: every watched resource is listed, and was heard from lately."""
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from extender.clock import Clock
 from extender.errors import NotReadyError
@@ -17,6 +19,7 @@ class Freshness:
         self._errors: dict[str, str] = {}
         self._only_for_preemption: set[str] = set()
         self._cut_off: set[str] = set()
+        self._behind_until: dict[str, float] = {}
 
     def expect(self, resource: str, only_for_preemption: bool = False) -> None:
         """It is unsynced until it is heard from. A snapshot expects nothing, and so is always fresh."""
@@ -36,6 +39,22 @@ class Freshness:
             return
         if now - self._last_current[resource] < _LONGEST_RELIST * self._stale_after:
             self._heard[resource] = now
+
+    @contextmanager
+    def listing(self, resource: str) -> Iterator[None]:
+        """A list shows the moment when it began. Allow the watch a tenth of its time to catch up."""
+        started, self._behind_until[resource] = self._clock.now(), math.inf
+        yield
+        self._behind_until[resource] = self._clock.now() + (self._clock.now() - started) / 10
+
+    def is_catching_up(self) -> bool:
+        """We go on placing pods meanwhile, but take nothing away from any."""
+        now = self._clock.now()
+        return any(
+            now < until
+            for resource, until in self._behind_until.copy().items()
+            if resource not in self._only_for_preemption
+        )
 
     def set_cut_off(self, resource: str, cut_off: bool) -> None:
         (self._cut_off.add if cut_off else self._cut_off.discard)(resource)

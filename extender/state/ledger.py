@@ -11,7 +11,7 @@ from extender.errors import BindRefusedError
 from extender.fit.columns import Columns
 from extender.fit.node_info import NodeInfo, Requested, node_info_of
 from extender.fit.pod_info import PodInfo
-from extender.fit.reasons import reason_text
+from extender.fit.reasons import Reason, reason_text
 from extender.fit.verdict import Verdicts, judge, refusal
 from extender.gpu.card_choice import choose_cards
 from extender.kube.objects import Node
@@ -40,6 +40,7 @@ class _Entry:
     info: NodeInfo | None = None  # without the pods
     requested: Requested = field(default_factory=Requested)
     pods: dict[str, PodInfo] = field(default_factory=dict)
+    had_ratio: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,6 +57,7 @@ class NodeState:
     node: Node
     info: NodeInfo
     nominated: list[PodInfo]
+    held: list[PodInfo]  # their volumes are being made there
 
 
 @dataclass(frozen=True, slots=True)
@@ -95,6 +97,7 @@ class Ledger:
             entry.node = node
             if info != entry.info:
                 entry.info = info
+                entry.had_ratio |= info.cpu.raised or info.cpu.ratio.source != "default"
                 self._pinning_nodes.discard(name)
                 if info.cpu.guarded and info.cpu.policy.static:
                     self._pinning_nodes.add(name)
@@ -126,7 +129,7 @@ class Ledger:
                 self.release_hold(pod.uid)
             elif pod.nominated_node and not self._nominations.excused_milli(pod, pod.nominated_node):
                 # Another replica may have answered the scheduler's preempt.
-                self.excuse_excess(pod, pod.nominated_node)
+                self.excuse(pod, pod.nominated_node, self.excess_for(pod, pod.nominated_node))
             self._count(pod.uid)
 
     def drop_pod(self, uid: str) -> None:
@@ -160,10 +163,12 @@ class Ledger:
                 raise BindRefusedError("it is being deleted")
             node = self.node(name, pod)
             if (hold := self._holds.by_pod.get(pod.uid)) and name in hold.nodes and refusal(node, pod):
-                node = self.node(name)  # Its volumes are there by now, so later promises give way.
+                node = self._despite_later_changes(name, pod)
             self.release_hold(pod.uid)
             if reason := refusal(node, pod):
                 raise BindRefusedError(reason_text(reason, pod.problems))
+            if node and self._has_shrunk_too_far(name, node, pod):
+                raise BindRefusedError(Reason.INSUFFICIENT_CPU)
             placed = replace(pod, node=name)
             if node and node.cards and pod.share:
                 placed = replace(placed, cards=choose_cards(node.cards, node.card_usage(), pod.share))
@@ -206,8 +211,14 @@ class Ledger:
         with self._lock:
             if hold := self._holds.remove(uid):
                 self._table.outdate_promises(hold.nodes)
-                for name in hold.nodes if hold.is_contested else ():
+                for name in hold.nodes if hold.is_contested or hold.is_picked else ():
                     self._table.outdate(name)
+
+    def arrivals(self) -> list[tuple[str, PodInfo]]:
+        """The pods that have picked a node and are not bound to it yet."""
+        with self._lock:
+            held = [(hold.nodes[0], hold.pod) for hold in self._holds.by_pod.values() if hold.is_picked]
+            return held + [(pod.node, pod) for pod in self._reserved.values()]
 
     def holds(self) -> list[Hold]:
         with self._lock:
@@ -227,16 +238,25 @@ class Ledger:
                 self._nominations.forget_excuses(uid)
                 self._count(uid)
 
-    def excuse_excess(self, pod: PodInfo, name: str) -> int:
-        """Returns the node's excess, and records it for when the pod is nominated there."""
+    def excess_for(self, pod: PodInfo, name: str) -> int:
+        """What the pod would be excused if it preempted on that node now."""
         with self._lock:
             if not (node := self.node(name)):
                 return 0
             ahead = self._nominations.ahead_of(pod, name)
             excess = excess_milli(node, self._entries[name].pods.values(), ahead)
+            # Some of its own victims may have left already.
+            return (
+                max(excess, self._nominations.excused_milli(pod, name))
+                if pod.nominated_node == name
+                else excess
+            )
+
+    def excuse(self, pod: PodInfo, name: str, milli: int) -> None:
+        """It takes effect once the pod is nominated there."""
+        with self._lock:
             if pod.uid in self._pods:
-                self._nominations.excuse(pod, name, excess)
-            return excess
+                self._nominations.excuse(pod, name, milli)
 
     # Reading. Nodes "for a pod" leave out that pod itself, and include the room held against it.
 
@@ -278,7 +298,8 @@ class Ledger:
     def node_state(self, name: str) -> NodeState | None:
         with self._lock:
             node, info = self._entries.get(name, _EMPTY).node, self.node(name)
-            return NodeState(node, info, self._nominations.on(name)) if node and info else None
+            held = self._holds.pods_on(name, only_picked=True)
+            return NodeState(node, info, self._nominations.on(name), held) if node and info else None
 
     def has_pinning_node(self) -> bool:
         """Whether some overcommitted node pins cores."""
@@ -339,6 +360,23 @@ class Ledger:
             if node := self._entries.get(name, _EMPTY).node:
                 self.put_node(node)
 
+    def _despite_later_changes(self, name: str, pod: PodInfo) -> NodeInfo | None:
+        """The pod's volumes are there by now. Later promises give way, and so does a lower ratio."""
+        node = self.node(name)
+        if node and node.requested.cpu.total_milli + pod.cpu.total_milli <= node.cpu.allocatable_milli:
+            return replace(node, excused_milli=node.requested.cpu.total_milli + pod.cpu.total_milli)
+        return node
+
+    def _has_shrunk_too_far(self, name: str, node: NodeInfo, pod: PodInfo) -> bool:
+        """A scheduler whose watch is behind still goes by the raised figure of a node that is real again."""
+        entry = self._entries[name]
+        if node.cpu.guarded or not (
+            entry.had_ratio and self._settings.publish_allocatable and pod.cpu.total_milli
+        ):
+            return False
+        staying = entry.requested.minus(each for each in entry.pods.values() if each.terminating)
+        return staying.cpu.total_milli + pod.cpu.total_milli > node.cpu.allocatable_milli
+
     def _view_for(self, pod: PodInfo) -> Columns:
         nominated, held = self._nominations.nodes(), self._holds.nodes()
         if not (nominated or held):
@@ -364,6 +402,8 @@ class Ledger:
         self.release_hold(hold.pod.uid)
         if hold.nodes:
             self._holds.add(hold)
+            if hold.is_picked:
+                self._table.outdate(hold.nodes[0])
             self._table.outdate_promises(hold.nodes)
 
     def _reserve(self, pod: PodInfo) -> None:

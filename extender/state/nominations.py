@@ -51,7 +51,7 @@ class Nominations:
         return [other for other in self.on(name) if other.goes_before(pod)]
 
     def excuse(self, pod: PodInfo, name: str, excess_milli: int) -> None:
-        if excess_milli > self.excused_milli(pod, name):
+        if excess_milli or pod.uid in self._excused:
             self._excused.setdefault(pod.uid, {})[name] = excess_milli
 
     def excused_milli(self, pod: PodInfo, name: str) -> int:

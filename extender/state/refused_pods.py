@@ -25,7 +25,7 @@ class Refusal:
     nodes: int = 0
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(frozen=True, eq=False)
 class Attempt:
     """The scheduler's latest try of a pod. These nodes passed all its checks, and by ours only lack room."""
 

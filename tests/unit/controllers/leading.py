@@ -1,4 +1,4 @@
-"""A controller that writes to nodes, with a stand-in for the API server and its watch."""
+"""All the controllers, with a stand-in for the API server and its watch."""
 
 import copy
 
@@ -24,6 +24,7 @@ class Leading(FakeApi):
             tree["metadata"]["name"]: copy.deepcopy(tree) for tree in trees if tree["kind"] == "Node"
         }
         self.writes, self.events, self.lease, self.watching = [], [], LeaseSpec(), True
+        self.nominations, self.evicted = [], []
         add_controllers(self.served.runner, self.served.scheduling, self, self.registry)
 
     def run(self, seconds=1.0):
@@ -64,6 +65,22 @@ class Leading(FakeApi):
     def create(self, resource, tree):
         assert resource == "events"
         self.events.append(tree["message"])
+
+    def get(self, shape, resource, namespace, name):
+        return None
+
+    def nominate(self, namespace, name, version, host):
+        self.nominations.append((name, host))
+
+    def set_condition(self, namespace, name, uid, condition):
+        pass
+
+    def delete_pod(self, namespace, name, uid):
+        self.evicted.append(name)
+        self.state.ledger.drop_pod(uid)
+
+    def requeue_short_of_resources(self, namespace, name, uid):
+        self.requeued.append(name)
 
     def get_lease(self, namespace, name):
         self._fail("get_lease")

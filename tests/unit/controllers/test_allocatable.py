@@ -2,10 +2,21 @@ import logging
 
 import pytest
 
-from extender.controllers.allocatable import GRACE_SECONDS, LOWERING_SECONDS
+from extender.controllers.allocatable import GRACE_SECONDS, LOWERING_SECONDS, RECALL_SECONDS
 from extender.controllers.node_queue import RETRY_SECONDS, WRITES_PER_ROUND
 from extender.errors import RejectedError
-from tests.builders import ORIGINAL, ORIGINAL_CAPACITY, RAISED, RATIO, TAINTS, node, pod, published, put
+from tests.builders import (
+    ORIGINAL,
+    ORIGINAL_CAPACITY,
+    RAISED,
+    RATIO,
+    TAINTS,
+    node,
+    pod,
+    published,
+    put,
+    with_claim,
+)
 from tests.unit.controllers.leading import TICK, Leading
 
 
@@ -107,7 +118,7 @@ def test_room_that_another_scheduler_gave_away_is_not_withdrawn(serve):
     assert leader.run().writes == []
 
 
-@pytest.mark.parametrize(("late_by", "expected"), [(0, "24"), (GRACE_SECONDS, "16")])
+@pytest.mark.parametrize(("late_by", "expected"), [(0, "24"), (GRACE_SECONDS, "24"), (RECALL_SECONDS, "16")])
 def test_a_bind_that_crossed_a_lowering_gets_its_room_back(serve, late_by, expected):
     leader = Leading(serve, published(32), *fours(4)).run(1 + late_by)
     put(leader.state, pod("late", 8, on="node"))
@@ -143,3 +154,32 @@ def test_nothing_is_written_while_the_ledger_is_unsynced(serve):
     leader = Leading(serve, fresh())
     leader.state.freshness.expect("pods")
     assert leader.run().writes == []
+
+
+def test_a_lowering_whose_answer_is_lost_does_not_stop_the_next(serve):
+    leader = Leading(serve, published(32), *fours(7)).run(LOWERING_SECONDS - TICK)
+    leader.nodes["node"]["status"]["allocatable"]["cpu"] = "28"
+    leader.state.ledger.drop_pod("default/p0")
+    assert leader.run().figure() == "24"
+
+
+def test_no_figure_falls_during_a_relist(serve):
+    leader = Leading(serve, published(32), fresh("new"))
+    with leader.state.freshness.listing("pods"):
+        assert (leader.run(10).figure(), leader.figure("new")) == ("32", "32")
+    assert [leader.run(0.9).figure(), leader.run().figure()] == ["32", "16"]
+
+
+def test_a_lower_ratio_does_not_strand_a_pod_whose_volume_is_being_made(serve):
+    database = with_claim(pod("db", 8))
+    leader = Leading(serve, published(32, ratio=2), *fours(5), database)
+    leader.served.ask("/filter?from=scheduler", database)
+    leader.state.ledger.narrow_hold(*leader.state.ledger.holds(), "node")
+    leader.annotate({RATIO: None})
+    assert (leader.run().figure(), leader.served.bind("db", "node")) == ("28", "")
+
+
+def test_a_scheduler_that_has_not_seen_a_node_shrink_cannot_overfill_it(serve):
+    leader = Leading(serve, published(32), *fours(4), pod("late", 1)).run(GRACE_SECONDS + 1)
+    assert RAISED not in leader.nodes["node"]["metadata"]["annotations"]
+    assert "insufficient cpu" in leader.served.bind("late", "node")
