@@ -79,6 +79,9 @@ class ThrottledError(RejectedError):
     retry_after_seconds = 1
 
 
+# The pod that we wrote to has gone, changed, or been replaced by one of its name.
+GONE = (NotFoundError, ConflictError, InvalidError)
+
 _REJECTIONS: dict[int, type[RejectedError]] = {
     HTTPStatus.UNAUTHORIZED: UnauthorizedError,
     HTTPStatus.NOT_FOUND: NotFoundError,

@@ -7,7 +7,7 @@ import logging
 from contextlib import suppress
 
 from extender.controllers.context import Context
-from extender.errors import ConflictError, InvalidError, NotFoundError
+from extender.errors import GONE
 from extender.fit.pod_info import PodInfo
 from extender.scheduling.preempt import Preemptor
 
@@ -18,6 +18,7 @@ INTERVAL_SECONDS = 0.5
 UNMET_SECONDS = 1.5
 # Longer than kube-scheduler's longest back-off, so that the pod has been tried again.
 UNUSED_SECONDS = 15
+_WOKEN_AT_MOST = 20
 
 
 class NominationsController:
@@ -54,7 +55,7 @@ class NominationsController:
 
     def _withdraw(self, pod: PodInfo) -> None:
         api = self._context.api
-        with suppress(NotFoundError, ConflictError, InvalidError):
+        with suppress(*GONE):
             if pod.pending and not pod.pending.nomination_lapsed:
                 api.nominate(pod.namespace, pod.name, pod.pending.resource_version, None)
             self._ledger.forget_nomination(pod.uid)
@@ -65,3 +66,23 @@ class NominationsController:
             (api.requeue if refused_by_us else api.requeue_short_of_resources)(
                 pod.namespace, pod.name, pod.uid
             )
+        self._wake_those_kept_out(pod)
+
+    def _wake_those_kept_out(self, nominee: PodInfo) -> None:
+        """The scheduler held the room too, and older ones do not retry the pods refused for that."""
+        if not (nominee.pending and (node := self._ledger.node(nominee.nominated_node))):
+            return
+        room, scheduler = (
+            node.cpu.allocatable_milli - node.requested.cpu.total_milli,
+            nominee.pending.scheduler_name,
+        )
+        pods = [
+            pod
+            for pod in self._ledger.pending_pods()
+            if pod.pending and pod.pending.unschedulable and pod.pending.scheduler_name == scheduler
+            if pod.uid != nominee.uid and pod.priority <= nominee.priority
+            if pod.cpu.total_milli <= room and not pod.placeholder_for
+        ]
+        for pod in sorted(pods, key=lambda pod: -pod.priority)[:_WOKEN_AT_MOST]:
+            with suppress(*GONE):
+                self._context.api.requeue_short_of_resources(pod.namespace, pod.name, pod.uid)

@@ -12,7 +12,7 @@ from prometheus_client import Counter
 
 from extender.controllers.context import Context
 from extender.controllers.requeue import UNKNOWN_POD_SECONDS
-from extender.errors import ApiError, ConflictError, InvalidError, NotFoundError, NotReadyError
+from extender.errors import GONE, ApiError, NotReadyError
 from extender.fit.pod_info import PodInfo
 from extender.scheduling.preempt import Plan, Preemptor
 from extender.state.refused_pods import Attempt
@@ -27,7 +27,6 @@ ATTEMPT_SECONDS = 5
 # How long evictions are retried, and the watch may take to show them.
 _PATIENCE_SECONDS = 5
 _REQUEUES_PER_ROUND = 5
-_GONE = (NotFoundError, ConflictError, InvalidError)
 
 
 @dataclass(slots=True)
@@ -134,7 +133,7 @@ class PreemptionController:
             self._context.api.nominate(pod.namespace, pod.name, pod.pending.resource_version, plan.node)
         except ApiError as error:
             self._preemptor.abandon(pod)
-            if isinstance(error, _GONE):
+            if isinstance(error, GONE):
                 return False
             raise
         self._current = _Preemption(pod, plan, plan.victims[::-1], self._clock.now() + _PATIENCE_SECONDS)
@@ -161,7 +160,7 @@ class PreemptionController:
             "message": f"{scheduler}: making room for a pod of higher priority",
             "lastTransitionTime": datetime.fromtimestamp(int(self._clock.timestamp()), UTC).isoformat(),
         }
-        with suppress(*_GONE):
+        with suppress(*GONE):
             api.set_condition(victim.namespace, victim.name, victim.uid, condition)
             api.delete_pod(victim.namespace, victim.name, victim.uid)
             self._evictions.inc()
@@ -181,7 +180,7 @@ class PreemptionController:
         of_use = self._context.settings.helper_namespace or self._ledger.nodes_with_pods_below(pod.priority)
         now = self._ledger.pod(pod.uid)
         if of_use and now and _is_refused(now) and not self._refused.open_attempt(pod.uid):
-            with suppress(*_GONE):
+            with suppress(*GONE):
                 self._context.api.requeue(pod.namespace, pod.name, pod.uid)
 
 

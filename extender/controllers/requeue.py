@@ -10,11 +10,9 @@ from collections.abc import Callable, Hashable
 from itertools import compress
 
 from extender.errors import (
+    GONE,
     ApiError,
-    ConflictError,
-    InvalidError,
     NoAnswerError,
-    NotFoundError,
     RejectedError,
     ThrottledError,
     UnauthorizedError,
@@ -118,8 +116,8 @@ class RequeueController:
     def _requeue(self, pod: PodInfo, requeue: Callable[[str, str, str], None]) -> None:
         try:
             requeue(pod.namespace, pod.name, pod.uid)
-        except (NotFoundError, ConflictError, InvalidError):
-            pass  # It is gone, or replaced by a pod of the same name.
+        except GONE:
+            pass
         except (UnauthorizedError, ThrottledError):
             raise
         except RejectedError as error:

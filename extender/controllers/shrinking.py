@@ -6,11 +6,13 @@ withdraw it, and so the node would never shrink.
 
 import logging
 import math
+from contextlib import suppress
 
 from extender.controllers.context import Context
-from extender.controllers.node_queue import NodeQueue, Outcome
+from extender.controllers.node_queue import WRITES_PER_ROUND, NodeQueue, Outcome
 from extender.cpu.allocatable import allowed_milli
 from extender.cpu.node_cpu import SHRINKING_TAINT
+from extender.errors import GONE
 from extender.fit.pod_info import PodInfo
 from extender.state.ledger import NodeState
 
@@ -25,12 +27,18 @@ class ShrinkingController:
     def __init__(self, context: Context) -> None:
         self._context, self._ledger, self._clock = context, context.state.ledger, context.state.clock
         self._queue = NodeQueue(context)
+        self._new_pods: list[PodInfo] = []
+        self._has_lifted = False
         self._first_seen: dict[str, float] = {}
         self._wanted_nodes: set[str] | None = None  # worked out once a round at most
 
     def reconcile(self) -> None:
-        self._wanted_nodes = None
+        self._wanted_nodes, self._has_lifted = None, False
         self._queue.work(self._reconcile_node)
+        # Up to 1.31 the scheduler does not retry a pod for a change to a node that has no room for it.
+        for pod in self._new_pods[:WRITES_PER_ROUND] if self._has_lifted else ():
+            with suppress(*GONE):
+                self._context.api.requeue(pod.namespace, pod.name, pod.uid)
 
     def _reconcile_node(self, node: NodeState) -> Outcome:
         cpu, requested, name = node.info.cpu, node.info.requested.cpu, node.node.metadata.name
@@ -45,6 +53,7 @@ class ShrinkingController:
             return Outcome.LOOK_AGAIN if shrinking else Outcome.SETTLED
         others = [taint for taint in node.node.spec.taints if taint != SHRINKING_TAINT]
         self._context.api.set_taints(node.node, [*others, SHRINKING_TAINT] if wanted else others)
+        self._has_lifted |= shrinking and not wanted
         state = "closed to other schedulers while it shrinks" if wanted else "open to other schedulers"
         log.info("%s is %s", name, state, extra={"node": name})
         return Outcome.WRITTEN
@@ -61,7 +70,13 @@ class ShrinkingController:
         pods = [pod for pod in pods if self._is_foreign(pod) and pod.pending and pod.pending.unschedulable]
         self._first_seen = {pod.uid: self._first_seen.get(pod.uid, now) for pod in pods}
         new = (pod for pod in pods if now - self._first_seen[pod.uid] < LIFTED_SECONDS)
-        return max((pod.priority if pod.cpu.total_milli else math.inf for pod in new), default=-math.inf)
+        self._new_pods = sorted(new, key=_reach, reverse=True)
+        return _reach(self._new_pods[0]) if self._new_pods else -math.inf
 
     def _is_foreign(self, pod: PodInfo) -> bool:
         return pod.pending is not None and pod.pending.scheduler_name != self._context.settings.scheduler_name
+
+
+def _reach(pod: PodInfo) -> float:
+    """It could land on a full node that has a pod of lower priority than this."""
+    return pod.priority if pod.cpu.total_milli else math.inf

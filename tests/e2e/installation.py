@@ -24,7 +24,8 @@ class Installation:
         self.cluster, self._stack, self.program = cluster, stack, program
         self._folder, self._webhook_port = cluster.folder / "mounted", free_port()
         self._folder.mkdir()
-        stack.enter_context(cluster.controllers())
+        # No kubelet reports for these nodes, so that controller would taint them.
+        stack.enter_context(cluster.controllers("--controllers=*,-node-lifecycle-controller"))
         cluster.run("kubectl", "create", "namespace", NAMESPACE)
         cluster.run(
             "kubectl", "label", "namespace", NAMESPACE, "pod-security.kubernetes.io/enforce=restricted"

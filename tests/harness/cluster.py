@@ -216,10 +216,10 @@ class Cluster:
         assert result.returncode == 0 or not check, result.stderr
         return result
 
-    def controllers(self):
+    def controllers(self, *more):
         flags = f"--kubeconfig={self.kubeconfig}", "--secure-port=0", "--leader-elect=false"
         keys = f"--root-ca-file={self.authority.cert}", f"--service-account-private-key-file={self._key}"
-        return Process([binary("kube-controller-manager"), *flags, *keys])
+        return Process([binary("kube-controller-manager"), *flags, *keys, *more])
 
     def scheduler(
         self,
