@@ -73,7 +73,9 @@ class PreemptionController:
         for uid, attempt in self._refused.open_attempts().items():
             pod = self._ledger.pod(uid)
             if pod and _is_refused(pod):
-                if now - attempt.at >= HEAD_START_SECONDS and not self._preemptor.is_under_way(pod):
+                if now - attempt.open_since >= HEAD_START_SECONDS and not self._preemptor.is_under_way(
+                    pod, attempt
+                ):
                     due.append((pod, attempt))
             elif (pod and pod.node) or now - attempt.at > UNKNOWN_POD_SECONDS:
                 self._refused.close_attempt(uid, attempt)
@@ -96,7 +98,7 @@ class PreemptionController:
         if try_again:
             self._preemptor.abandon(pod)
             self._to_requeue.append(pod)
-        elif plan and not self._begin(pod, plan):
+        elif plan and not self._begin(pod, attempt, plan):
             return
         self._refused.close_attempt(pod.uid, attempt, unhelped=not (plan or try_again))
 
@@ -112,7 +114,7 @@ class PreemptionController:
     def _is_only_held_up(self, pod: PodInfo, attempt: Attempt) -> bool:
         """Room that is held for a pod with volumes may be free again in a moment, or be taken for good."""
         names = self._preemptor.held_nodes(attempt)
-        if names and self._clock.now() - attempt.at < ATTEMPT_SECONDS / 2:
+        if names and self._clock.now() - attempt.open_since < ATTEMPT_SECONDS / 2:
             return True
         return any(self._preemptor.room_is_coming(pod, name) for name in names)
 
@@ -125,9 +127,9 @@ class PreemptionController:
         fits_now = self._ledger.judge(pod, self._refused.nodes_of(attempt)).fitting.any()
         return bool(fits_now) or self._clock.now() - attempt.at > ATTEMPT_SECONDS
 
-    def _begin(self, pod: PodInfo, plan: Plan) -> bool:
+    def _begin(self, pod: PodInfo, attempt: Attempt, plan: Plan) -> bool:
         """The nomination goes first. It holds the room, and fails if the pod has changed or is bound."""
-        if not (pod.pending and self._preemptor.begin(pod, plan)):
+        if not (pod.pending and self._preemptor.begin(pod, attempt, plan)):
             return False
         try:
             self._context.api.nominate(pod.namespace, pod.name, pod.pending.resource_version, plan.node)

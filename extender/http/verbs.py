@@ -56,6 +56,9 @@ class Verbs:
             self._metrics.refusals[reason].inc(len(names))
             listing = failed if reason in RESOLVABLE else unresolvable
             listing.update(dict.fromkeys(names, reason_text(reason, pod.problems)))
+        if acts and failed and not result.fitting:
+            for name in failed.keys() & self._scheduling.preemptor.nodes_left_to_us(pod):
+                unresolvable[name] = failed.pop(name)
         whole = fitting = None
         if candidates.raw_nodes is None:
             fitting = Raw(encode(result.fitting))

@@ -55,7 +55,7 @@ class Plan:
 
 @dataclass(frozen=True, slots=True)
 class _Proposal:
-    until: float
+    at: float
     victims: dict[str, Victims]  # by node
     our_node: str = ""  # set if we evict them ourselves
     put_off: bool = False  # The scheduler had victims, and we gave it no node.
@@ -84,21 +84,32 @@ class Preemptor:
             self._propose(pod, answer)
             return answer
 
+    def nodes_left_to_us(self, pod: PodInfo) -> set[str]:
+        """Where the scheduler must not try to preempt for a pod that only we refuse there.
+
+        It would end in an error that lists the nodes in a new order each time. Writing that to the pod makes
+        it try the pod again, a hundred times a second. The nominated node is left out, or the scheduler
+        would withdraw the nomination.
+        """
+        return self._ledger.nodes_with_pods_below(pod.priority) - {self._awaited_node(pod)}
+
     def plan(self, pod: PodInfo, attempt: Attempt) -> Plan | None:
         """The least harmful way onto a node that only we refused."""
         return self._best_plan(pod, attempt, None)
 
-    def begin(self, pod: PodInfo, plan: Plan) -> bool:
+    def begin(self, pod: PodInfo, attempt: Attempt, plan: Plan) -> bool:
         """Makes the plan this pod's preemption, unless the scheduler has one under way."""
         with self._lock:
-            if self.is_under_way(pod):
+            if self.is_under_way(pod, attempt):
                 return False
             victims = Victims({each.uid: each.priority for each in plan.victims}, plan.violations)
             self._propose(pod, {plan.node: victims}, plan.node)
             return True
 
-    def is_under_way(self, pod: PodInfo) -> bool:
-        return bool(self._proposal(pod).victims)
+    def is_under_way(self, pod: PodInfo, attempt: Attempt) -> bool:
+        """The scheduler tries a pod again only when its last preemption is done."""
+        proposal = self._proposal(pod)
+        return bool(proposal.victims) and proposal.at >= attempt.at
 
     def was_put_off(self, pod: PodInfo) -> bool:
         return self._proposal(pod).put_off
@@ -126,19 +137,25 @@ class Preemptor:
 
     def _proposal(self, pod: PodInfo) -> _Proposal:
         proposal = self._proposals.get(pod.uid)
-        return proposal if proposal and proposal.until > self._state.clock.now() else _Proposal(0, {})
+        is_current = proposal and self._state.clock.now() - proposal.at < PROPOSAL_SECONDS
+        return proposal if proposal and is_current else _Proposal(0, {})
 
     def _propose(
         self, pod: PodInfo, victims: dict[str, Victims], our_node: str = "", put_off: bool = False
     ) -> None:
         now = self._state.clock.now()
-        self._proposals = {uid: each for uid, each in self._proposals.items() if each.until > now}
-        self._proposals[pod.uid] = _Proposal(now + PROPOSAL_SECONDS, victims, our_node, put_off)
+        self._proposals = {
+            uid: each for uid, each in self._proposals.items() if now - each.at < PROPOSAL_SECONDS
+        }
+        self._proposals[pod.uid] = _Proposal(now, victims, our_node, put_off)
+
+    def _awaited_node(self, pod: PodInfo) -> str:
+        known = self._ledger.pod(pod.uid) or pod
+        return self._proposal(pod).our_node or pod.nominated_node or known.nominated_node
 
     def _is_waiting_for_victims(self, pod: PodInfo) -> bool:
         """The scheduler may see the last victims go before we do. Our refusal must not cost more of them."""
-        known = self._ledger.pod(pod.uid) or pod
-        name = self._proposal(pod).our_node or pod.nominated_node or known.nominated_node
+        name = self._awaited_node(pod)
         return bool(self._state.refused_pods.waiting_for([pod.uid], [name])) and self.room_is_coming(
             pod, name
         )

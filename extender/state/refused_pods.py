@@ -31,6 +31,7 @@ class Attempt:
 
     at: float
     nodes: int
+    open_since: float  # In a busy cluster, tries follow each other faster than we would wait for one to end.
 
 
 class RefusedPods:
@@ -75,17 +76,19 @@ class RefusedPods:
     def add_attempt(self, uid: str, nodes: Sequence[str]) -> None:
         """With no nodes, it only ends the attempt before."""
         with self._lock:
-            self._open.pop(uid, None)
-            self._unhelped.pop(uid, None)
+            before, now = self._open.pop(uid, None), self._clock.now()
             if nodes:
-                self._open[uid] = Attempt(self._clock.now(), self._bits_of(nodes))
+                self._open[uid] = Attempt(now, self._bits_of(nodes), before.open_since if before else now)
+            else:
+                self._unhelped.pop(uid, None)
 
     def close_attempt(self, uid: str, attempt: Attempt, unhelped: bool = False) -> None:
         with self._lock:
+            self._unhelped.pop(uid, None)
+            if unhelped and uid in self._open:
+                self._unhelped[uid] = attempt
             if self._open.get(uid) is attempt:
                 del self._open[uid]
-                if unhelped:
-                    self._unhelped[uid] = attempt
 
     def open_attempt(self, uid: str) -> Attempt | None:
         return self._open.get(uid)

@@ -101,7 +101,7 @@ def test_neither_curl_nor_a_pod_that_never_preempts_evicts_anything(cluster, sta
     extender = start.pair()
     unscheduled = cluster.create(pod("asked", 4, pinned=True, priorityClassName="high", schedulerName="none"))
     for path in ("/filter", "/filter?from=scheduler"):
-        assert extender.post(path, {"Pod": unscheduled, "NodeNames": ["node"]}).json()["FailedNodes"]
+        assert extender.post(path, {"Pod": unscheduled, "NodeNames": ["node"]}).json()["NodeNames"] == []
     cluster.create(
         pod("patient", 4, pinned=True, priorityClassName="patient", nodeSelector={HOSTNAME: "node"})
     )
@@ -110,6 +110,20 @@ def test_neither_curl_nor_a_pod_that_never_preempts_evicts_anything(cluster, sta
     cluster.create(pod("last", 4, pinned=True, priorityClassName="middle", nodeSelector={HOSTNAME: "other"}))
     wait_for(lambda: "last" in cluster.placements())
     assert list(cluster.placements().values()).count("node") == 25
+
+
+def test_a_pod_that_victims_would_not_help_gives_the_scheduler_no_error_to_retry_on(cluster, start):
+    for host in "abc":
+        cluster.create_all(
+            [
+                node(host, ratio=2),
+                pod(f"kept-{host}", 26, on=host, priorityClassName="top"),
+                low(f"low-{host}", host),
+            ]
+        )
+    start.pair()
+    cluster.create(URGENT)
+    assert "3 Preemption is not helpful" in wait_for(lambda: cluster.refusal("urgent"))
 
 
 def test_a_nomination_that_cannot_be_met_holds_no_room(cluster, start):

@@ -78,6 +78,20 @@ def test_a_lower_pod_that_was_on_its_way_is_preempted_once_it_is_bound(serve):
     assert leader.run().evicted == ["arriving"]
 
 
+def test_a_preemptor_whose_cleared_room_was_taken_preempts_again_at_its_next_try(serve):
+    leader = leading(serve, LOW_ON_B, pod("first-victim", 32, on="a"))
+    assert preempt(leader.served, refused(), ["first-victim"], "a")
+    asks(leader.run(), refused(), "b")
+    assert leader.run().evicted == ["low"]
+
+
+def test_a_pod_that_is_tried_without_pause_preempts_all_the_same(serve):
+    leader = leading(serve, LOW_ON_B)
+    for _ in range(10):
+        asks(leader.run(0.05), refused(), "b")
+    assert leader.evicted == ["low"]
+
+
 def test_a_nomination_that_goes_unused_is_withdrawn(serve):
     leader = leading(serve, refused(nominated="a", message="1 node(s) were unschedulable"))
     assert leader.run(UNUSED_SECONDS - 1).nominations == []

@@ -84,7 +84,8 @@ def test_a_node_is_left_out_where_the_schedulers_victims_pay_off_an_excess(serve
 def plan_for(served, tree):
     served.ask("/filter?from=scheduler", tree)
     info = pod_info(tree)
-    return info, served.scheduling.preemptor.plan(info, served.state.refused_pods.open_attempt(info.uid))
+    attempt = served.state.refused_pods.open_attempt(info.uid)
+    return info, attempt, served.scheduling.preemptor.plan(info, attempt)
 
 
 def full_node(name, *priorities, started=1):
@@ -106,14 +107,14 @@ def full_node(name, *priorities, started=1):
     ],
 )
 def test_we_pick_the_node_by_the_schedulers_order(serve, best, other):
-    assert plan_for(serve(*other, *best, demo=False), PINNED_4)[1].node == "a"
+    assert plan_for(serve(*other, *best, demo=False), PINNED_4)[2].node == "a"
 
 
 def test_the_scheduler_and_we_never_both_preempt_for_one_pod(serve):
     for we_are_first in (True, False):
         served = serve(*full_node("a", 5), node(ratio=2), running("p", 32), PINNED_4, demo=False)
-        asking, plan = plan_for(served, PINNED_4)
+        planned = plan_for(served, PINNED_4)
         if we_are_first:
-            assert served.scheduling.preemptor.begin(asking, plan)
+            assert served.scheduling.preemptor.begin(*planned)
         assert bool(preempt(served, PINNED_4, ["p"])) != we_are_first
-        assert not served.scheduling.preemptor.begin(asking, plan)
+        assert not served.scheduling.preemptor.begin(*planned)
