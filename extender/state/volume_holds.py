@@ -8,6 +8,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 from extender.fit.pod_info import PodInfo
+from extender.state.table import Table
 
 
 @dataclass(slots=True, eq=False)
@@ -19,22 +20,32 @@ class Hold:
 
 
 class VolumeHolds:
-    def __init__(self) -> None:
+    def __init__(self, table: Table) -> None:
+        self._table = table
         self.by_pod: dict[str, Hold] = {}
         self._by_node: dict[str, dict[str, Hold]] = {}
 
-    def add(self, hold: Hold) -> None:
-        self.by_pod[hold.pod.uid] = hold
-        for name in hold.nodes:
-            self._by_node.setdefault(name, {})[hold.pod.uid] = hold
+    def put(self, hold: Hold) -> None:
+        self.release(hold.pod.uid)
+        if hold.nodes:
+            self.by_pod[hold.pod.uid] = hold
+            for name in hold.nodes:
+                self._by_node.setdefault(name, {})[hold.pod.uid] = hold
+            self._outdate(hold)
 
-    def remove(self, uid: str) -> Hold | None:
-        hold = self.by_pod.pop(uid, None)
-        for name in set(hold.nodes) if hold else ():
-            del self._by_node[name][uid]
-            if not self._by_node[name]:
-                del self._by_node[name]
-        return hold
+    def release(self, uid: str) -> None:
+        if hold := self.by_pod.pop(uid, None):
+            for name in set(hold.nodes):
+                del self._by_node[name][uid]
+                if not self._by_node[name]:
+                    del self._by_node[name]
+            self._outdate(hold)
+
+    def _outdate(self, hold: Hold) -> None:
+        """Most holds are over in a moment, on hundreds of nodes, and no controller need hear of them."""
+        self._table.outdate_promises(hold.nodes)
+        for name in hold.nodes if hold.is_contested or hold.is_picked else ():
+            self._table.outdate(name)
 
     def nodes(self) -> Collection[str]:
         return self._by_node.keys()
