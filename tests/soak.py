@@ -198,7 +198,8 @@ class Soak:
             return not trouble
 
         try:
-            wait_for(settled, timeout=60, interval=0.2)
+            # After the API server restarts, the scheduler's own watches may back off for a minute.
+            wait_for(settled, timeout=120, interval=0.2)
         except TimeoutError:
             self.auditor.violations.append(f"not settled: {trouble}")
         self.auditor.evictions.clear()

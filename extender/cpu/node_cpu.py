@@ -38,11 +38,13 @@ class NodeCpu(Struct, frozen=True, gc=False):
     tainted: bool  # by the operator
     tainted_by_us: bool
     malformed: tuple[str, ...]
+    # A scheduler whose watch is behind may still go by a raised figure that we have taken back.
+    once_raised: bool = False
 
     @property
     def guarded(self) -> bool:
         """Whether the scheduler's own check against allocatable could oversell the node."""
-        return self.raised or (self.policy.static and self.ratio.value > 1)
+        return self.raised or self.once_raised or (self.policy.static and self.ratio.value > 1)
 
     @property
     def overcommits_static_memory(self) -> bool:

@@ -18,7 +18,6 @@ class Entry:
     info: NodeInfo | None = None  # without the pods
     requested: Requested = field(default_factory=Requested)
     pods: dict[str, PodInfo] = field(default_factory=dict)
-    had_ratio: bool = False
 
 
 _EMPTY = Entry()
@@ -54,9 +53,8 @@ class Cache:
         entry.node = node
         if info != entry.info:
             entry.info = info
-            entry.had_ratio |= info.cpu.raised or info.cpu.ratio.source != "default"
             self.pinning_nodes.discard(name)
-            if info.cpu.guarded and info.cpu.policy.static:
+            if info.cpu.policy.static and (info.cpu.raised or info.cpu.ratio.value > 1):
                 self.pinning_nodes.add(name)
             self._table.add(name)
             self._table.outdate(name)

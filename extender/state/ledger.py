@@ -8,11 +8,10 @@ from itertools import compress
 from msgspec.structs import replace
 
 from extender.errors import BindRefusedError
-from extender.fit.at_bind import despite_a_lower_ratio, has_shrunk_too_far
 from extender.fit.columns import Columns
 from extender.fit.node_info import NodeInfo, node_info_of
 from extender.fit.pod_info import PodInfo
-from extender.fit.reasons import Reason, reason_text
+from extender.fit.reasons import reason_text
 from extender.fit.verdict import Verdicts, judge, refusal
 from extender.gpu.card_choice import choose_cards
 from extender.kube.objects import Node
@@ -263,7 +262,12 @@ class Ledger:
             return self._table.generation, names
 
     def _read(self, node: Node) -> NodeInfo:
-        return node_info_of(node, self._custom_node_resources.annotations(node.metadata.name), self._settings)
+        info = node_info_of(node, self._custom_node_resources.annotations(node.metadata.name), self._settings)
+        before = self._cache.entry(node.metadata.name).info
+        was_raised = before and (before.cpu.raised or before.cpu.once_raised)
+        if self._settings.publish_allocatable and (was_raised or info.cpu.ratio.source != "default"):
+            return replace(info, cpu=replace(info.cpu, once_raised=True))
+        return info
 
     def _read_node_again(self, name: str) -> None:
         with self._lock:
@@ -275,13 +279,12 @@ class Ledger:
         self._holds.release(uid)
 
     def _check_at_bind(self, pod: PodInfo, name: str) -> NodeInfo | None:
-        node, entry, hold = self.node(name, pod), self._cache.entry(name), self._holds.by_pod.get(pod.uid)
-        if hold and name in hold.nodes and refusal(node, pod) and (plain := self._cache.node(name)):
-            node = despite_a_lower_ratio(plain, pod)  # Promises made since give way too.
+        node, hold = self.node(name, pod), self._holds.by_pod.get(pod.uid)
+        if hold and name in hold.nodes and refusal(node, pod) and (node := self._cache.node(name)):
+            # Its volumes are there by now. Later promises give way, and a lower ratio as far as allocatable.
+            requested = node.requested.cpu.total_milli + pod.cpu.total_milli
+            node = replace(node, excused_milli=requested if requested <= node.cpu.allocatable_milli else 0)
         self._holds.release(pod.uid)
         if reason := refusal(node, pod):
             raise BindRefusedError(reason_text(reason, pod.problems))
-        may_have_shrunk = entry.had_ratio and self._settings.publish_allocatable
-        if node and may_have_shrunk and has_shrunk_too_far(node, entry.pods.values(), pod):
-            raise BindRefusedError(Reason.INSUFFICIENT_CPU)
         return node

@@ -182,4 +182,5 @@ def test_a_lower_ratio_does_not_strand_a_pod_whose_volume_is_being_made(serve):
 def test_a_scheduler_that_has_not_seen_a_node_shrink_cannot_overfill_it(serve):
     leader = Leading(serve, published(32), *fours(4), pod("late", 1)).run(GRACE_SECONDS + 1)
     assert RAISED not in leader.nodes["node"]["metadata"]["annotations"]
+    assert leader.served.ask("/filter", pod("late", 1))["NodeNames"] == []
     assert "insufficient cpu" in leader.served.bind("late", "node")
