@@ -92,12 +92,20 @@ class Auditor(threading.Thread):
         if (host and uid not in self.bound) or (not host and kind == "DELETED"):
             self.ended.append(({host, *self.nominated.pop(uid, ())}, priority))
 
-    def unjustified(self):
-        ended = list(self.ended)
+    def unjustified(self, waiting):
+        ended, uids = list(self.ended), {each["metadata"]["uid"] for each in waiting}
+
+        def preemptor_is_done(victim):
+            """One that is deleted at once is never seen nominated. The victim's event names it."""
+            query = f"fieldSelector=reason=Preempted,involvedObject.name={victim}"
+            events = self.cluster.get(f"/api/v1/namespaces/default/events?{query}")["items"]
+            return any(each["message"].split()[3] not in uids for each in events)
+
         return [
             name
             for name, (host, priority) in list(self.evictions.items())
             if not any(host in hosts and higher > priority for hosts, higher in ended)
+            if not preemptor_is_done(name)
         ]
 
 
@@ -191,7 +199,7 @@ class Soak:
             nonlocal tallies, trouble
             tallies, waiting = audit.recount(self.cluster)
             trouble = audit.stranded(tallies, waiting) or audit.misfigured(tallies)
-            trouble = trouble or audit.outranking(tallies, waiting) or self.auditor.unjustified()
+            trouble = trouble or audit.outranking(tallies, waiting) or self.auditor.unjustified(waiting)
             for replica in self.replicas:
                 replica.revive()
                 trouble = trouble or audit.differences(tallies, replica.extender)
