@@ -1,6 +1,7 @@
 """gunicorn's threaded worker, given a thread pool of ours through the hook that it has for that."""
 
 import logging
+import select
 import socket
 import threading
 from collections.abc import Callable, Iterable
@@ -17,6 +18,7 @@ from extender.http.exchange import UPLOAD
 
 log = logging.getLogger(__name__)
 
+_LINGER_MILLISECONDS = 50
 _current = threading.local()
 
 
@@ -34,6 +36,13 @@ def with_crowding(app: WSGIApplication) -> WSGIApplication:
     return call
 
 
+def _sends_again_soon(connection: Connection) -> bool:
+    """The scheduler's next call comes within milliseconds. Awaiting it here saves two changes of thread."""
+    poller = select.poll()
+    poller.register(connection.sock, select.POLLIN)
+    return bool(poller.poll(_LINGER_MILLISECONDS))
+
+
 class _RequestPool(ThreadPoolExecutor):
     """gunicorn submits one job for each request, with the connection as its argument."""
 
@@ -49,8 +58,11 @@ class _RequestPool(ThreadPoolExecutor):
 
     def _run(self, handle: Callable[[Connection], object], connection: Connection) -> object:
         _current.request = self.crowding, connection
-        with self.deadlines.applied_to(connection):
-            keep_open = handle(connection)
+        while True:
+            with self.deadlines.applied_to(connection):
+                keep_open = handle(connection)
+            if keep_open is not True or not _sends_again_soon(connection):
+                break
         if not keep_open:
             self.crowding.forget(connection)
             # Or the one thread that accepts connections would wait 2 s for this client to hang up.
