@@ -111,7 +111,7 @@ def under_load(workload):
     _pin(_THEIR_CORE, cluster.apiserver.popen.pid, cluster.etcd.popen.pid)
     _pin(_OUR_CORE, os.getpid())
     # The bound leaves time for the API server to restart, which is what forces the relist.
-    with ours(cluster) as extender:
+    with ours(cluster, "--stale-after", "600") as extender:
         filtering = _Filtering(workload, extender.port)
         times = filtering.during(5)
         idle = median(times)
