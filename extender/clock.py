@@ -2,6 +2,7 @@
 
 import threading
 import time
+from datetime import UTC, datetime
 
 
 class Clock:
@@ -12,6 +13,10 @@ class Clock:
     def timestamp(self) -> float:
         """Seconds since 1970."""
         return time.time()
+
+    def api_time(self) -> str:
+        """The present second, as API objects state a time."""
+        return datetime.fromtimestamp(int(self.timestamp()), UTC).isoformat()
 
     def sleep(self, seconds: float, until: threading.Event) -> None:
         until.wait(seconds)

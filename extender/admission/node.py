@@ -6,7 +6,7 @@ config/chart/templates/node-policy.yaml is the same rule in CEL. One table of te
 from dataclasses import dataclass
 
 from extender.admission.review import Decision, Request
-from extender.cpu.node_cpu import node_cpu_of
+from extender.cpu.node_cpu import node_cpu_of, record_of
 from extender.errors import InputError
 from extender.kube.decoding import decode
 from extender.kube.keys import NODE_RECORD, ORIGINAL_ALLOCATABLE, ORIGINAL_CAPACITY
@@ -25,10 +25,8 @@ class _Cpu:
 
     @classmethod
     def of(cls, node: Node) -> "_Cpu":
-        record = {key: text for key, text in node.metadata.annotations.items() if key in NODE_RECORD}
-        return cls(
-            str(node.status.allocatable.get("cpu", "")), str(node.status.capacity.get("cpu", "")), record
-        )
+        allocatable, capacity = node.status.allocatable.get("cpu", ""), node.status.capacity.get("cpu", "")
+        return cls(str(allocatable), str(capacity), record_of(node))
 
 
 def admit_node(request: Request, settings: Settings) -> Decision:
@@ -40,7 +38,8 @@ def admit_node(request: Request, settings: Settings) -> Decision:
         decision = Decision(warnings=[] if request.sub_resource else _warnings(node, settings))
     except InputError as error:
         return Decision(warnings=[f"the node's CPU is left as it is: {error}"])
-    _patch(decision, node, _kept(request, _Cpu.of(node), _Cpu.of(old) if old else None))
+    new = _Cpu.of(node)
+    _patch(decision, node, new, _kept(request, new, _Cpu.of(old) if old else None))
     return decision
 
 
@@ -80,8 +79,8 @@ def _lower(figure: str, original: str) -> str:
     return original if _less(original, figure) else figure
 
 
-def _patch(decision: Decision, node: Node, kept: _Cpu) -> None:
-    new, status = _Cpu.of(node), node.status
+def _patch(decision: Decision, node: Node, new: _Cpu, kept: _Cpu) -> None:
+    status = node.status
     for name, resources in (("allocatable", status.allocatable), ("capacity", status.capacity)):
         if (figure := getattr(kept, name)) and figure != getattr(new, name):
             decision.put(f"/status/{name}", resources | {"cpu": figure})

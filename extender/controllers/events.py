@@ -1,7 +1,6 @@
 """Kubernetes Events. They wait in a queue of their own, so that they hold up no other write."""
 
 from collections import deque
-from datetime import UTC, datetime
 from typing import Any
 
 from extender.clock import Clock
@@ -28,7 +27,7 @@ class Events:
         )
 
     def _add(self, subject: dict[str, str], reason: str, message: str) -> None:
-        now = datetime.fromtimestamp(int(self._clock.timestamp()), UTC).isoformat()
+        now = self._clock.api_time()
         self._waiting.append(
             {
                 "metadata": {

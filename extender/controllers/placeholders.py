@@ -110,7 +110,7 @@ class PlaceholdersController:
             claim = self._api.get(PersistentVolumeClaim, "persistentvolumeclaims", pod.namespace, name)
             if claim and claim.spec.volume_name:
                 volumes.append(self._api.get(Tree, "persistentvolumes", "", claim.spec.volume_name) or {})
-            elif claim and keys.SELECTED_NODE in claim.metadata.annotations:
+            elif claim and claim.selected_node is not None:
                 return None
         return volumes
 

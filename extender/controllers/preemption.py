@@ -4,7 +4,6 @@ import logging
 from collections.abc import Hashable
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from weakref import WeakSet
 
 from msgspec.json import encode
@@ -160,7 +159,7 @@ class PreemptionController:
             # The scheduler does not preempt again for a pod while victims with this reason are terminating.
             "reason": "PreemptionByScheduler",
             "message": f"{scheduler}: making room for a pod of higher priority",
-            "lastTransitionTime": datetime.fromtimestamp(int(self._clock.timestamp()), UTC).isoformat(),
+            "lastTransitionTime": self._clock.api_time(),
         }
         with suppress(*GONE):
             api.set_condition(victim.namespace, victim.name, victim.uid, condition)

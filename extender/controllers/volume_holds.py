@@ -1,6 +1,5 @@
 """Narrows the room that is held for a pod with volume claims to the node that the scheduler picked."""
 
-from extender.kube import keys
 from extender.kube.api import Api
 from extender.kube.objects import PersistentVolumeClaim
 from extender.state.cluster import ClusterState
@@ -34,7 +33,6 @@ class VolumeHoldsController:
     def _picked_node(self, hold: Hold) -> str | None:
         for name in hold.pod.pending.claims if hold.pod.pending else ():
             claim = self._api.get(PersistentVolumeClaim, "persistentvolumeclaims", hold.pod.namespace, name)
-            # A bound claim keeps the mark of the node that it was first made for.
-            if claim and not claim.spec.volume_name and keys.SELECTED_NODE in claim.metadata.annotations:
-                return claim.metadata.annotations[keys.SELECTED_NODE]
+            if claim and claim.selected_node is not None:
+                return claim.selected_node
         return None

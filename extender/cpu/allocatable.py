@@ -17,7 +17,7 @@ def allowed_milli(cpu: NodeCpu, requested: CpuRequest, scheduler_name: str) -> i
     return min(max(raised, cpu.physical_milli), INT64_MAX)
 
 
-def held_milli(cpu: NodeCpu, requested_milli: int, lately_milli: int = 0) -> int:
+def held_milli(cpu: NodeCpu, requested_milli: int, lately_milli: int) -> int:
     """The least that may be published, since the kubelet would fail the pods beyond it.
 
     Requests hold a figure that the node has, or had lately. They never raise it further, or a pod that

@@ -63,6 +63,12 @@ class NodeCpu(Struct, frozen=True, gc=False):
         return None
 
 
+def record_of(node: Node) -> dict[str, str]:
+    """The annotations that we store on a node."""
+    notes = node.metadata.annotations
+    return {key: notes[key] for key in keys.NODE_RECORD if key in notes}
+
+
 def node_cpu_of(node: Node, custom_annotations: dict[str, str]) -> NodeCpu:
     """`custom_annotations` are those of the node's CustomNodeResource, which Katalyst's agent writes."""
     notes, reader = node.metadata.annotations, _Reader(node, custom_annotations)
@@ -93,7 +99,7 @@ def node_cpu_of(node: Node, custom_annotations: dict[str, str]) -> NodeCpu:
         policy=reader.policy(keys.CPU_MANAGER) or Policy(static=True),
         memory_policy=reader.policy(keys.MEMORY_MANAGER) or Policy(static=False),
         raised=keys.RAISED in notes or above_capacity,
-        record={key: notes[key] for key in keys.NODE_RECORD if key in notes},
+        record=record_of(node),
         tainted=any(each != SHRINKING_TAINT for each in taints),
         tainted_by_us=SHRINKING_TAINT in taints,
         malformed=reader.malformed,

@@ -2,6 +2,8 @@
 
 from msgspec import Struct, field
 
+from extender.kube.keys import SELECTED_NODE
+
 # The API server sends strings; people also write numbers.
 Quantity = str | int | float
 
@@ -193,6 +195,11 @@ class _ClaimSpec(Fields, frozen=True):
 
 class PersistentVolumeClaim(Object, frozen=True):
     spec: _ClaimSpec = _ClaimSpec()
+
+    @property
+    def selected_node(self) -> str | None:
+        """Where its volume is being made. A bound claim keeps the mark, which then tells nothing."""
+        return None if self.spec.volume_name else self.metadata.annotations.get(SELECTED_NODE)
 
 
 class LeaseSpec(Fields, frozen=True):

@@ -49,8 +49,9 @@ class Plan:
     @property
     def rank(self) -> tuple[Harm, float]:
         """Of equal plans, the one whose most important victims started last."""
-        starts = (pod.started or math.inf for pod in self.victims if pod.priority == self.harm[1])
-        return self.harm, -min(starts, default=math.inf)
+        harm = self.harm
+        starts = (pod.started or math.inf for pod in self.victims if pod.priority == harm[1])
+        return harm, -min(starts, default=math.inf)
 
 
 @dataclass(frozen=True, slots=True)
