@@ -48,6 +48,11 @@ def test_an_upgrade_from_0_1_0_with_full_nodes_and_pods_arriving(install, releas
             if done.wait(0.2):
                 return
 
+    def publisher_has_written():
+        """It need not change a figure, and the old webhook undoes its one sure change within moments."""
+        notes = (tally.node["metadata"]["annotations"] for _, tally in audit.replay(cluster, since))
+        return any(ORIGINAL_CAPACITY not in each for each in notes)
+
     since = cluster.version()
     with ThreadPoolExecutor() as pool:
         living = pool.submit(live)
@@ -58,7 +63,7 @@ def test_an_upgrade_from_0_1_0_with_full_nodes_and_pods_arriving(install, releas
             for process in old_pair:
                 process.kill()
             # The old webhook outlives the old scheduler, and so meets the new publisher.
-            extender.wait_until(lambda: "allocatable CPU" in extender.log())
+            extender.wait_until(publisher_has_written)
             installation.webhook.kill()
             installation.start_webhook()
         finally:
