@@ -25,8 +25,10 @@ class Settings:
     scheduler_name: str = DEFAULT_SCHEDULER
     # As kube-scheduler does by default.
     strategy: Literal["spread", "pack"] = "spread"
-    # Without a pool, shares are validated but cards are not counted.
+    # Without a pool, shares may go on every node that has GPUs.
     gpu_pool: str | None = None
+    # Not an option. A command that only reports counts cards as an extender with helper pods would.
+    only_reports: bool = False
     # These two are KAI's defaults.
     scaling_namespace: str = "kai-scale-adjust"
     memory_fraction: str = "0.1"
@@ -39,6 +41,12 @@ class Settings:
     helper_image: str | None = None
     # The scheduler retries each of them with every change in the cluster.
     max_placeholders: int = 100
+    # What a share's pod must name for its cards to be passed in. Empty where that is the default runtime.
+    runtime_class: str = ""
+    # The webhook cannot look whether that class exists. `serve` does, and the answer reaches it in this file.
+    runtime_class_file: str | None = None
+    # Other schedulers, separated by commas, whose shares the webhook moves to ours.
+    take_over_shares: str = ""
     # Who `serve` is to the API server, when it has kube-scheduler's credentials.
     publisher: str = "system:kube-scheduler"
 
@@ -69,6 +77,11 @@ class Settings:
     def live(self) -> bool:
         """Whether the source is a cluster."""
         return not (self.snapshot or self.demo)
+
+    @property
+    def places_shares(self) -> bool:
+        """Otherwise they are only validated, and land wherever their CPU fits."""
+        return bool(self.helper_namespace or self.gpu_pool or self.only_reports)
 
     @cached_property
     def gpu_pool_selector(self) -> Selector | None:

@@ -13,6 +13,8 @@ ORIGINAL_CAPACITY = KATALYST + "original_capacity_cpu"
 RAISED = "fit-extender/raised"
 TAINTS = [{"key": "fit-extender/managed", "effect": "NoSchedule"}]
 CARDS = "fit-extender/gpu-cards"
+HOLDER, CARD = "fit-extender/holder", "fit-extender/card"
+GPU = "nvidia.com/gpu"
 HOSTNAME = "kubernetes.io/hostname"
 POOL = "pool=shares"
 
@@ -35,11 +37,28 @@ def pod(name="pod", cpu=None, pinned=False, on=None, notes=None, labels=None, gp
 
 
 def share(name="share", size="0.5", devices=None, cards=None, **rest):
-    """`size` is a fraction, or MiB if it has no point."""
+    """`size` is a fraction, or MiB if it has no point. `cards` is its record of them, word for word."""
     notes = {"gpu-fraction" if "." in size else "gpu-memory": size, **rest.pop("notes", {})}
     notes |= {"gpu-fraction-num-devices": str(devices)} if devices else {}
     notes |= {CARDS: cards} if cards is not None else {}
     return pod(name, notes=notes, **rest)
+
+
+def holder(card="GPU-0", on="gpu", memory=None, notes=None, **rest):
+    """One that has reported this card, or with None has yet to."""
+    known = {CARD: card, "fit-extender/card-memory": memory, **(notes or {})}
+    notes = {key: str(value) for key, value in known.items() if value is not None}
+    name = rest.pop("name", f"holder-{on}-{card}".lower())
+    return pod(name, on=on, gpus=1, notes=notes, labels={HOLDER: "true"}, **rest)
+
+
+def held(name="gpu", cards=2, **rest):
+    """A node and a holder for each of its cards, which are GPU-0, GPU-1 and so on."""
+    return gpu_node(name, cards, **rest), *(holder(f"GPU-{number}", name) for number in range(cards))
+
+
+def terminating(tree):
+    return tree | {"metadata": tree["metadata"] | {"deletionTimestamp": "2030-01-01T00:00:00Z"}}
 
 
 def node(

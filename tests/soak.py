@@ -14,9 +14,10 @@ from pathlib import Path
 import click
 import requests
 
-from tests.builders import POOL, PRIORITY_CLASSES, RATIO, gpu_node, node, pod, share
+from tests.builders import PRIORITY_CLASSES, RATIO, node, pod, share
 from tests.harness import audit
-from tests.harness.cluster import PODS, SHORT_LEASE, Cluster, shipped_scheduler_config
+from tests.harness.cluster import HELPERS, PODS, SHORT_LEASE, Cluster, shipped_scheduler_config
+from tests.harness.kubelets import Kubelets, path_of
 from tests.harness.processes import Extender, wait_for
 
 RATIOS = ("1", "1.15", "1.5", "2", "3")
@@ -68,7 +69,7 @@ class Auditor(threading.Thread):
             if (
                 (tally.free < 0 and not excused)
                 or tally.pinned > tally.physical
-                or max(tally.cards, default=0) > 1
+                or max(tally.cards.values(), default=0) > 1
             ):
                 self.violations.append(f"{tree['metadata']['name']} did not fit {host}")
             self.binds += 1
@@ -113,7 +114,7 @@ class Replica:
     """A scheduler and its extender, as in one pod of the chart."""
 
     def __init__(self, cluster, stack, hostname):
-        flags = "--gpu-pool", POOL, "--publish-allocatable", "--lease=kube-system/kube-scheduler"
+        flags = *HELPERS, "--publish-allocatable", "--lease=kube-system/kube-scheduler"
         self.extender = stack.enter_context(
             Extender("--kubeconfig", cluster.kubeconfig, *flags, hostname=hostname)
         )
@@ -127,14 +128,18 @@ class Replica:
 
 
 class Soak:
-    def __init__(self, cluster, replicas, seed):
-        self.cluster, self.replicas, self.rng = cluster, replicas, random.Random(seed)
+    def __init__(self, cluster, kubelets, replicas, seed):
+        self.cluster, self.kubelets, self.replicas, self.rng = (
+            cluster,
+            kubelets,
+            replicas,
+            random.Random(seed),
+        )
         self.numbers, self.alive, self.restarts = itertools.count(), [], Counter()
         cluster.create_all(PRIORITY_CLASSES)
-        trees = [
-            (gpu_node if number % 2 else node)(f"n{number}", ratio=3, raised=False) for number in range(16)
-        ]
-        self.nodes = {each["metadata"]["name"]: each for each in cluster.create_all(trees)}
+        trees = cluster.create_all(node(f"n{number}", ratio=3, raised=False) for number in range(8))
+        trees += [kubelets.add_node(f"gpu{number}", cards=4, ratio=3, raised=False) for number in range(8)]
+        self.nodes = {each["metadata"]["name"]: each for each in trees}
         self.auditor = Auditor(cluster, self.nodes)
         self.ratios = self.auditor.ratios
         self.auditor.start()
@@ -164,7 +169,7 @@ class Soak:
                     )
                 )
             else:
-                self.cluster.create(pod(self.alive[-1], **settings))
+                self.cluster.create(pod(self.alive[-1], gpus=1 if rng.random() < 0.05 else None, **settings))
 
     def restart(self, what):
         self.restarts[what] += 1
@@ -183,6 +188,22 @@ class Soak:
             process.start()
         return self.cluster.await_apiserver()
 
+    def lose_a_holder(self):
+        """As in a power cycle, by force, or gracefully. The device plugin may then offer another card first."""
+        if holders := [each for each in self.cluster.holders() if "nodeName" in each["spec"]]:
+            holder, how = self.rng.choice(holders), self.rng.choice(["failed", "?gracePeriodSeconds=0", ""])
+            self.restarts["holder"] += 1
+            self.rng.shuffle(self.kubelets.cards[holder["spec"]["nodeName"]])
+            if how == "failed":
+                self.kubelets.fail(holder, "UnexpectedAdmissionError")
+            else:
+                self.cluster.request("DELETE", path_of(holder) + how, check=False)
+
+    def given_out_twice(self, tallies):
+        """The cards that have shares, though the device plugin has not given them to a holder."""
+        holders = {card for each in self.cluster.holders() for card in self.kubelets.cards_of(each)}
+        return [card for tally in tallies.values() for card in tally.cards if card not in holders]
+
     def change_ratios(self):
         """The auditor allows the higher of the two ratios until the next checkpoint."""
         for name in self.rng.sample(list(self.nodes), 3):
@@ -200,6 +221,7 @@ class Soak:
             tallies, waiting = audit.recount(self.cluster)
             trouble = audit.stranded(tallies, waiting) or audit.misfigured(tallies)
             trouble = trouble or audit.outranking(tallies, waiting) or self.auditor.unjustified(waiting)
+            trouble = trouble or audit.misheld(tallies) or self.given_out_twice(tallies)
             for replica in self.replicas:
                 replica.revive()
                 trouble = trouble or audit.differences(tallies, replica.extender)
@@ -221,13 +243,18 @@ class Soak:
 @click.option("--minutes", default=10.0, show_default=True)
 @click.option("--seed", default=1, show_default=True)
 def main(minutes, seed):
-    """Fails on a bind that did not fit, a stranded pod, a vain eviction, a wrong figure or account, or growing memory."""
+    """Fails on a bind that did not fit, a stranded pod, a vain eviction, a wrong figure, account or holder, or growing memory."""
     with tempfile.TemporaryDirectory() as folder, Cluster(Path(folder)) as cluster, ExitStack() as stack:
         replicas = [Replica(cluster, stack, hostname) for hostname in ("first", "second")]
-        soak, started, memory = Soak(cluster, replicas, seed), time.monotonic(), []
+        soak, started, memory = (
+            Soak(cluster, stack.enter_context(Kubelets(cluster)), replicas, seed),
+            time.monotonic(),
+            [],
+        )
         while (progress := (time.monotonic() - started) / (60 * minutes)) < 1:
             soak.churn(100)
             soak.change_ratios()
+            soak.lose_a_holder()
             # From then on the workers live, so that a leak would show.
             ours = ["extender", "worker", "leader"] * 2 if progress < 0.4 else [None] * 6
             if what := soak.rng.choice([*ours, "scheduler", None, None] * 2 + ["API server"]):

@@ -7,11 +7,15 @@ imagePullSecrets: []
 
 # What pods put in spec.schedulerName. With scheduler.enabled=false, the scheduler that you gave the extender.
 schedulerName: fit-scheduler
-# A label selector for the nodes set aside for GPU shares. Empty: cards are not counted.
+# A label selector for the only nodes that may take GPU shares. Empty: every node that has GPUs.
 gpuPool: ""
+# The RuntimeClass that shares are given, for as long as it exists. Empty: none.
+runtimeClass: nvidia
+# Pods with a GPU share that name one of these schedulers get ours. To replace KAI, add kai-scheduler.
+takeOverShares: [default-scheduler]
 # spread prefers the emptiest nodes, pack the fullest.
 strategy: spread
-# Where the placeholder pods are that ask an autoscaler for GPU nodes.
+# Where KAI keeps the pods that ask an autoscaler for GPUs. We ask only for what they do not.
 scalingNamespace: kai-scale-adjust
 # How many waiting pods may ask autoscalers for a node at once. 0 turns that off.
 maxPlaceholders: 100

@@ -50,8 +50,9 @@ def main() -> None:
 @option("--publish-allocatable", is_flag=True, help="Raise and lower nodes' allocatable CPU by their ratios.")
 @options.scheduler_name
 @option("--lease", metavar="NAMESPACE/NAME", help="The scheduler's Lease. Only its holder's extender writes.")
-@option("--helper-namespace", metavar="NAME", help="Ask autoscalers for nodes, by placeholder pods there.")
+@option("--helper-namespace", metavar="NAME", help="Where the pods go that hold cards and ask for nodes.")
 @option("--helper-image", metavar="IMAGE", help="The image that helper pods name: our own.")
+@options.runtime_class
 @option("--max-placeholders", type=click.IntRange(0), metavar="COUNT", help="The most that exist at once.")
 @option(
     "--stale-after",
@@ -68,7 +69,7 @@ def serve(settings: Settings) -> None:
     \b
     Examples:
       extender serve --demo
-      extender serve --kubeconfig scheduler.conf --gpu-pool pool=shares --strategy pack
+      extender serve --kubeconfig scheduler.conf --strategy pack
     """
     from extender.cli.serve import run
 
@@ -79,10 +80,15 @@ def serve(settings: Settings) -> None:
 @option("--listen", metavar="HOST:PORT", default="127.0.0.1:8443", help="Where the API server reaches us.")
 @options.scheduler_name
 @option("--publisher", metavar="USER", help="The user of `serve`, whose writes to nodes pass unchanged.")
+@options.runtime_class
+@option(
+    "--runtime-class-file", metavar="FILE", help="While it exists, it has the class in that option's place."
+)
+@option("--take-over-shares", metavar="NAME,...", help="Other schedulers whose GPU shares become ours.")
 @options.service
 @options.pass_settings
 def webhook(settings: Settings) -> None:
-    """Keep nodes' published CPU and check pods, as an admission webhook.
+    """Keep nodes' published CPU, and check and complete pods, as an admission webhook.
 
     \b
     Example:
@@ -91,6 +97,19 @@ def webhook(settings: Settings) -> None:
     from extender.cli.webhook import run
 
     run(settings)
+
+
+@main.command(hidden=True)
+def hold() -> None:
+    """Print which GPU card this container has, and wait. Holder pods run this.
+
+    \b
+    Example:
+      extender hold &
+    """
+    from extender.cli.hold import run
+
+    run()
 
 
 @main.command()
@@ -125,7 +144,7 @@ def nodes(settings: Settings, output: str) -> None:
 
     \b
     Examples:
-      extender nodes --demo --gpu-pool pool=shares
+      extender nodes --demo
       kubectl get nodes,pods -A -o json | extender nodes --snapshot -
     """
     from extender.cli import questions
@@ -135,7 +154,9 @@ def nodes(settings: Settings, output: str) -> None:
 
 @main.command()
 @options.source
-@option("--memory-fraction", metavar="DECIMAL", help="The part of a card that a memory share counts as.")
+@option(
+    "--memory-fraction", metavar="DECIMAL", help="What a share in MiB counts as, if no card's size is known."
+)
 @options.scaling_namespace
 @options.gpu_pool
 @options.output

@@ -50,7 +50,8 @@ source = together(
     option("--snapshot", metavar="FILE", help="What `kubectl get nodes,pods -A -o json` (or yaml) printed."),
     option("--demo", is_flag=True, help="A small built-in snapshot."),
 )
-gpu_pool = option("--gpu-pool", metavar="SELECTOR", help="Labels of the nodes set aside for GPU shares.")
+gpu_pool = option("--gpu-pool", metavar="SELECTOR", help="Labels of the only nodes that may take GPU shares.")
+runtime_class = option("--runtime-class", metavar="NAME", help="The RuntimeClass that GPU shares are given.")
 strategy = option(
     "--strategy", type=click.Choice(["spread", "pack"]), help="Prefer the emptiest or fullest nodes."
 )

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from typing import TypeVar
 
 import click
@@ -15,7 +16,7 @@ from extender.errors import InputError
 from extender.fit.pod_info import pod_info_of
 from extender.kube.decoding import convert, dig
 from extender.kube.objects import Pod
-from extender.reports.demand import demand_of, parse_memory_fraction, unschedulable
+from extender.reports.demand import cluster_demand, parse_memory_fraction
 from extender.reports.explain import explain
 from extender.reports.manifests import pod_templates
 from extender.reports.nodes import all_nodes, node_reports
@@ -41,7 +42,7 @@ def explain_pod(settings: Settings, pod: str | None, file: str | None, show_all:
         missing = f"there is no pod {quoted(name)} in the namespace {quoted(namespace or 'default')}"
         raise InputError(f"{missing}; expected NAMESPACE/POD, or -f FILE")
     explanation = explain(state, settings, pod_info_of(subject))
-    _show(explanation, output, lambda each: tables.explanation(each, subject, settings, show_all))
+    _show(explanation, output, lambda each: tables.explanation(each, subject, show_all))
 
 
 def show_nodes(settings: Settings, output: str) -> None:
@@ -52,7 +53,7 @@ def show_nodes(settings: Settings, output: str) -> None:
 def show_demand(settings: Settings, output: str) -> None:
     parse_memory_fraction(settings.memory_fraction)  # before the wait for a large cluster
     state, _ = _load(settings)
-    _show(demand_of(unschedulable(state.ledger.pending_pods(), settings), settings), output, tables.demand)
+    _show(cluster_demand(state.ledger, settings), output, tables.demand)
 
 
 def _show(report: T, output: str, render: Callable[[T], Iterable[tables.Line]]) -> None:
@@ -78,7 +79,7 @@ def _pod_in(path: str) -> Pod:
 
 def _load(settings: Settings, wanted: tuple[str, str] | None = None) -> tuple[ClusterState, Pod | None]:
     logs.configure("warning", "text")
-    state, api = ClusterState(settings), connect(settings)
+    state, api = ClusterState(replace(settings, only_reports=True)), connect(settings)
     with Console(stderr=True).status("Reading the cluster") as status:
         if api:
             pod = api.get_pod(*wanted) if wanted else None
@@ -89,7 +90,7 @@ def _load(settings: Settings, wanted: tuple[str, str] | None = None) -> tuple[Cl
                 )
         else:
             pod = load_snapshot(state, settings, wanted)
-    in_pool = (node.cards and node.cards.in_pool for _, node in all_nodes(state))
+    in_pool = (node.gpus.in_pool for _, node in all_nodes(state))
     if settings.gpu_pool and state.ledger.node_names() and not any(in_pool):
         log.warning("--gpu-pool %s matches no node", quoted(settings.gpu_pool))
     return state, pod

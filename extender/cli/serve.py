@@ -3,6 +3,7 @@
 from extender import logs
 from extender.cli.source import connect
 from extender.controllers.manager import add_controllers
+from extender.errors import InputError
 from extender.http import server
 from extender.http.extender_app import extender_app
 from extender.http.scheduling_metrics import SchedulingMetrics
@@ -16,6 +17,10 @@ from extender.state.cluster import ClusterState
 
 
 def run(settings: Settings) -> None:
+    if settings.gpu_pool and settings.live and not settings.helper_namespace:
+        raise InputError(
+            "--gpu-pool needs --helper-namespace and --helper-image, for the pods that hold cards"
+        )
     if settings.tls_cert or settings.tls_key or settings.client_ca:
         server.check_tls(settings)
     logs.configure(settings.log_level, settings.log_format)

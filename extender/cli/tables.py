@@ -14,7 +14,6 @@ from extender.kube.quantities import MIB, cpu_text
 from extender.reports.demand import Demand
 from extender.reports.explain import Explanation, NodeVerdict, ShareRequest
 from extender.reports.nodes import Account, NodeReport
-from extender.settings import Settings
 from extender.text import printable
 
 # Pieces of text, each with its style.
@@ -34,7 +33,7 @@ def print_lines(lines: Iterable[Line]) -> None:
 
 
 def nodes(reports: list[NodeReport]) -> Iterator[Line]:
-    cards = ("CARDS",) if any(node.cards for node in reports) else ()
+    cards = ("CARDS (# whole, = shared)",) if any(node.cards for node in reports) else ()
     rows = [[_text(node.name), *_account_cells(node), _cpu_bar(node), _card_bars(node)] for node in reports]
     yield from _table(("NODE", *_ACCOUNT_HEADINGS, "CPU (# pinned, = shared)", *cards), rows)
     flags = [(node.name, flag) for node in reports for flag in node.flags]
@@ -45,7 +44,7 @@ def nodes(reports: list[NodeReport]) -> Iterator[Line]:
         yield [(f"  {name}: ", ""), (flag.code, "yellow"), (f": {flag.message}", "")]
 
 
-def explanation(report: Explanation, pod: Pod, settings: Settings, show_all: bool) -> Iterator[Line]:
+def explanation(report: Explanation, pod: Pod, show_all: bool) -> Iterator[Line]:
     fitting = [node for node in report.nodes if node.fits]
     over = sum(1 for node in fitting if node.over_allocatable_milli)
     bound = f" (it is bound to {report.bound_to})" if report.bound_to else ""
@@ -58,17 +57,13 @@ def explanation(report: Explanation, pod: Pod, settings: Settings, show_all: boo
     for reason, nodes in Counter(counts).most_common():
         if nodes:
             yield _text(f"{nodes:>7,}  {reason}")
-    if report.gpu.request and not settings.gpu_pool:
-        yield _text(
-            "Cards were not checked. If the extender has a --gpu-pool, give the same one here.", "yellow"
-        )
     if report.nearest_miss:
         yield _text(f"Nearest miss: {report.nearest_miss}")
     yield []
     yield from _pod_lines(report, pod)
     yield []
     shown = report.nodes if show_all else _best_and_nearest(report.nodes, len(fitting))
-    with_cards = bool(report.gpu.request and settings.gpu_pool)
+    with_cards = bool(report.gpu.request)
     headings = ("NODE", *_ACCOUNT_HEADINGS, "NEED", "SCORE", *(["CARDS"] if with_cards else []), "VERDICT")
     yield from _table(
         headings, [_verdict_cells(node, node.account, with_cards) for node in shown if node.account]
@@ -133,6 +128,8 @@ def _account_cells(account: Account) -> list[Line]:
 
 def _verdict_cells(node: NodeVerdict, account: Account, with_cards: bool) -> list[Line]:
     verdict = _text(node.reason, "green" if node.fits else "red")
+    if node.cards_to_hold:
+        verdict = _text(f"fits; cards to hold first: {node.cards_to_hold}", "green")
     if node.fits and node.over_allocatable_milli:
         verdict = _text(f"fits, but allocatable is {cpu_text(node.over_allocatable_milli)} short", "yellow")
     numbers = [_text(cpu_text(node.need_milli)), _text(str(node.score))]
@@ -160,19 +157,24 @@ def _cpu_bar(account: Account) -> Line:
 
 def _card_bars(account: Account) -> Line:
     line: Line = []
-    for used in account.cards:
+    first_whole = max(len(account.cards) - account.whole_gpus, len(account.shared_cards))
+    for position, used in enumerate(account.cards):
         width = _width(used, _CARD_WIDTH)
+        bar = [("=" * width, "cyan"), ("." * (_CARD_WIDTH - width), "dim")]
+        whole = position >= first_whole and not used
         line += [
             (" [" if line else "[", ""),
-            ("=" * width, "cyan"),
-            ("." * (_CARD_WIDTH - width), "dim"),
+            *(_text("#" * _CARD_WIDTH, "magenta") if whole else bar),
             ("]", ""),
         ]
-    return (
-        line + _text(f" of {account.card_memory_bytes // MIB} MiB")
-        if line and account.card_memory_bytes
-        else line
+    sizes = (
+        [account.card_memory_bytes]
+        if account.card_memory_bytes
+        else [c.memory_bytes for c in account.shared_cards]
     )
+    if line and any(sizes):
+        line += _text(f" of {', '.join(str(size // MIB) if size else '?' for size in sizes)} MiB")
+    return line
 
 
 def _table(headings: tuple[str, ...], rows: list[list[Line]]) -> Iterator[Line]:

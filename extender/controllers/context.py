@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from extender.controllers.events import Events
 from extender.controllers.leader import Leadership
+from extender.fit.pod_info import PodInfo
 from extender.kube.api import Api
 from extender.settings import Settings
 from extender.state.cluster import ClusterState
@@ -20,3 +21,15 @@ class Context:
     def may_write(self) -> bool:
         """Only the leader writes, and only from a view that is synced and fresh."""
         return self.leadership.leads() and not self.state.freshness.trouble_for_writing()
+
+    def evict(self, pod: PodInfo, reason: str, message: str) -> None:
+        """As kube-scheduler does. The condition tells a Job that the pod itself was not at fault."""
+        condition = {
+            "type": "DisruptionTarget",
+            "status": "True",
+            "reason": reason,
+            "message": message,
+            "lastTransitionTime": self.state.clock.api_time(),
+        }
+        self.api.set_condition(pod.namespace, pod.name, pod.uid, condition)
+        self.api.delete_pod(pod.namespace, pod.name, pod.uid)

@@ -21,12 +21,11 @@ class Events:
     def on_node(self, node: Metadata, reason: str, message: str) -> None:
         self._add({"kind": "Node", "name": node.name, "uid": node.uid}, reason, message)
 
-    def on_pod(self, pod: PodInfo, reason: str, message: str) -> None:
-        self._add(
-            {"kind": "Pod", "namespace": pod.namespace, "name": pod.name, "uid": pod.uid}, reason, message
-        )
+    def on_pod(self, pod: PodInfo, reason: str, message: str, kind: str = "Normal") -> None:
+        subject = {"kind": "Pod", "namespace": pod.namespace, "name": pod.name, "uid": pod.uid}
+        self._add(subject, reason, message, kind)
 
-    def _add(self, subject: dict[str, str], reason: str, message: str) -> None:
+    def _add(self, subject: dict[str, str], reason: str, message: str, kind: str = "Normal") -> None:
         now = self._clock.api_time()
         self._waiting.append(
             {
@@ -36,7 +35,7 @@ class Events:
                 },
                 "involvedObject": {"apiVersion": "v1"} | subject,
                 "source": {"component": "fit-extender"},
-                "type": "Normal",
+                "type": kind,
                 "reason": reason,
                 "message": message,
                 "count": 1,

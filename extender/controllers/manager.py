@@ -10,13 +10,15 @@ from extender.controllers import (
     events,
     leader,
     nominations,
-    placeholders,
     preemption,
     requeue,
+    runtime_class,
     shrinking,
     volume_holds,
 )
 from extender.controllers.context import Context
+from extender.controllers.holders import idle, lost, pods, starting, waiting
+from extender.controllers.placeholders import controller as placeholders
 from extender.kube.api import Api
 from extender.loops import Runner
 from extender.scheduling.service import Scheduling
@@ -80,10 +82,34 @@ def add_controllers(runner: Runner, scheduling: Scheduling, api: Api, registry: 
         nominations.INTERVAL_SECONDS,
     )
     if settings.helper_namespace:
+        holders, outlook = pods.HolderPods(context), waiting.Outlook()
+        runner.add("holder-lessons", holders.teach_ledger, pods.INTERVAL_SECONDS)
+        add(
+            "waiting-shares",
+            lambda: waiting.WaitingSharesController(context, holders, outlook),
+            waiting.INTERVAL_SECONDS,
+        )
+        add(
+            "starting-holders",
+            lambda: starting.StartingHoldersController(context, holders),
+            starting.INTERVAL_SECONDS,
+        )
+        add(
+            "idle-holders",
+            lambda: idle.IdleHoldersController(context, holders, outlook),
+            idle.INTERVAL_SECONDS,
+        )
+        add("lost-cards", lambda: lost.LostCardsController(context, holders), lost.INTERVAL_SECONDS)
         add(
             "placeholders",
-            lambda: placeholders.PlaceholdersController(context),
+            lambda: placeholders.PlaceholdersController(context, outlook),
             placeholders.INTERVAL_SECONDS,
+        )
+    if settings.helper_namespace and settings.runtime_class:
+        add(
+            "runtime-class",
+            lambda: runtime_class.RuntimeClassController(context),
+            runtime_class.INTERVAL_SECONDS,
         )
     if settings.publish_allocatable:
         add(

@@ -9,6 +9,8 @@ from contextlib import suppress
 from extender.controllers.context import Context
 from extender.errors import GONE
 from extender.fit.pod_info import PodInfo
+from extender.fit.reasons import Reason
+from extender.fit.verdict import refusal
 from extender.scheduling.preempt import Preemptor
 
 log = logging.getLogger(__name__)
@@ -50,8 +52,9 @@ class NominationsController:
             each.terminating and each.priority < pod.priority for each in node.bound
         )
         is_being_bound = any(hold.pod.uid == pod.uid for hold in self._ledger.holds())
+        awaits_a_card = node and refusal(node.info, pod) is Reason.CARD_NOT_HELD
         # With the room there, only one of the scheduler's own checks can keep the pod out.
-        return None if victims_remain or is_being_bound else UNUSED_SECONDS
+        return None if victims_remain or is_being_bound or awaits_a_card else UNUSED_SECONDS
 
     def _withdraw(self, pod: PodInfo) -> None:
         api = self._context.api

@@ -46,6 +46,7 @@ class PreemptionController:
         )
         self._current: _Preemption | None = None
         self._hopeless: set[Hashable] = set()
+        self._cards_coming: dict[Hashable, bool] = {}
         self._awaiting_victims: WeakSet[Attempt] = WeakSet()
         # Pods that the scheduler must try again, so that we learn which nodes pass its checks.
         unhelped = self._refused.unhelped_attempts()
@@ -57,7 +58,7 @@ class PreemptionController:
         """One preemption at a time, so that each is planned with the one before in sight."""
         if self._current and not self._carry_on(self._current):
             return
-        self._current, self._hopeless = None, set()
+        self._current, self._hopeless, self._cards_coming = None, set(), {}
         for pod, attempt in () if self._context.state.freshness.is_catching_up() else self._due():
             if self._context.may_write():
                 self._consider(pod, attempt)
@@ -85,6 +86,8 @@ class PreemptionController:
         awaited = attempt in self._awaiting_victims
         if self._is_only_held_up(pod, attempt) or (awaited and self._victims_are_coming(pod, attempt)):
             return
+        if pod.share and self._awaits_a_card(pod, attempt):
+            return
         may_preempt = pod.pending is not None and pod.pending.may_preempt
         try:
             plan = self._plan(pod, attempt, afresh=awaited) if may_preempt else None
@@ -109,6 +112,14 @@ class PreemptionController:
         if not plan:
             self._hopeless.add(shape)
         return plan
+
+    def _awaits_a_card(self, pod: PodInfo, attempt: Attempt) -> bool:
+        """A share that could evict others does so only once no card is left to hold."""
+        shape = pod.cpu, pod.share, pod.priority, attempt.nodes
+        if shape not in self._cards_coming:
+            has_victims = bool(self._ledger.nodes_with_pods_below(pod.priority))
+            self._cards_coming[shape] = has_victims and self._preemptor.card_is_coming(pod, attempt)
+        return self._cards_coming[shape]
 
     def _is_only_held_up(self, pod: PodInfo, attempt: Attempt) -> bool:
         """Room that is held for a pod with volumes may be free again in a moment, or be taken for good."""
@@ -152,18 +163,12 @@ class PreemptionController:
         return bool(pod.nominated_node) and all(not victim or victim.terminating for victim in left)
 
     def _evict(self, victim: PodInfo, preemptor: PodInfo) -> None:
-        api, scheduler = self._context.api, preemptor.pending and preemptor.pending.scheduler_name
-        condition = {
-            "type": "DisruptionTarget",
-            "status": "True",
-            # The scheduler does not preempt again for a pod while victims with this reason are terminating.
-            "reason": "PreemptionByScheduler",
-            "message": f"{scheduler}: making room for a pod of higher priority",
-            "lastTransitionTime": self._clock.api_time(),
-        }
+        scheduler = preemptor.pending and preemptor.pending.scheduler_name
         with suppress(*GONE):
-            api.set_condition(victim.namespace, victim.name, victim.uid, condition)
-            api.delete_pod(victim.namespace, victim.name, victim.uid)
+            # The scheduler does not preempt again for a pod while victims with this reason are terminating.
+            self._context.evict(
+                victim, "PreemptionByScheduler", f"{scheduler}: making room for a pod of higher priority"
+            )
             self._evictions.inc()
             self._context.events.on_pod(
                 victim, "Preempted", f"Preempted by pod {preemptor.uid} on node {victim.node}"

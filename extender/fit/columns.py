@@ -1,7 +1,6 @@
 """Nodes as NumPy columns, so that one pod is judged against thousands of them at once."""
 
 from collections.abc import Sequence
-from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,11 +8,10 @@ from numpy.typing import NDArray
 
 from extender.cpu import formula
 from extender.fit.node_info import NodeInfo
-from extender.gpu.cards import FRACTION_SCALE, MAX_CARDS, OUTSIDE_POOL, Cards, scaled_fraction
+from extender.gpu.cards import ANY_SIZE, FRACTION_SCALE, State, measure
 from extender.gpu.shares import Share
 
 Mask = NDArray[np.bool_]
-_AS_FRACTION, _AS_BYTES = 0, 1
 
 
 class _Row(NamedTuple):
@@ -26,18 +24,23 @@ class _Row(NamedTuple):
     allocatable_milli: float = 1.0
     unrequested_milli: float = 0.0
     cards: int = 0
-    unused_cards: int = 0
-    card_bytes: int = 0
+    held_cards: int = 0
+    holdable_cards: int = 0
+    largest_card_bytes: int = 0
+    unheld_card_bytes: int = 0
     unknown: bool = False
     invalid_cpu_ratio: bool = False
     invalid_memory_ratio: bool = False
     invalid_original_cpu: bool = False
     overcommits_static_memory: bool = False
     guarded: bool = False
-    counts_cards: bool = False
+    places_shares: bool = False
     in_pool: bool = False
     mig: bool = False
-    has_whole_gpu_pod: bool = False
+    mps: bool = False
+    renamed: bool = False
+    has_shares_by_index: bool = False
+    has_lost_card: bool = False
 
 
 _ROW_TYPE = np.dtype(list(_Row.__annotations__.items()), align=True)
@@ -48,12 +51,12 @@ class Columns:
 
     def __init__(self, rows: NDArray[Any], card_room: NDArray[np.int64]) -> None:
         self._rows = rows
-        # By node, by unit, and by card with the roomiest first.
+        # By node, by unit as in Card.room, and by held card. Past a node's last, it reads 0.
         self._card_room = card_room
 
     @classmethod
     def of(cls, nodes: Sequence[NodeInfo | None]) -> "Columns":
-        columns = cls(np.zeros(len(nodes), _ROW_TYPE), np.zeros((len(nodes), 2, 1), np.int64))
+        columns = cls(np.zeros(len(nodes), _ROW_TYPE), np.zeros((len(nodes), 2, 0), np.int64))
         for position, node in enumerate(nodes):
             columns.write(position, node)
         return columns
@@ -65,18 +68,20 @@ class Columns:
         return self._rows[field]
 
     @property
-    def counts_cards(self) -> bool:
-        return bool(np.count_nonzero(self["counts_cards"]))
+    def places_shares(self) -> bool:
+        return bool(np.count_nonzero(self["places_shares"]))
 
-    def have_room_for(self, share: Share, skipped: NDArray[np.int64] | int = 0) -> Mask:
-        """Whether each node has enough cards with room, leaving aside its `skipped` roomiest."""
-        if share.memory_bytes is None:
-            unit, size = _AS_FRACTION, scaled_fraction(share)
-        else:
-            unit, size = _AS_BYTES, share.memory_bytes
-        last_needed = np.minimum(skipped + min(share.devices - 1, MAX_CARDS), self["cards"])
-        room: NDArray[np.int64] = self._card_room[np.arange(len(self)), unit, last_needed]
-        return room >= size
+    def cards_with_room(self, share: Share) -> NDArray[np.intp]:
+        unit, size = measure(share)
+        counts: NDArray[np.intp] = np.count_nonzero(self._card_room[:, unit] >= size, axis=1)
+        return counts
+
+    def least_room_for(self, share: Share) -> NDArray[np.int64]:
+        """On each node, the room on the fullest card that is in use and fits; ANY_SIZE if none is."""
+        unit, size = measure(share)
+        room, in_use = self._card_room[:, unit], self._card_room[:, 0] < FRACTION_SCALE
+        least: NDArray[np.int64] = room.min(axis=1, where=in_use & (room >= size), initial=ANY_SIZE)
+        return least
 
     def take(self, positions: NDArray[np.intp], with_cards: bool) -> "Columns":
         """A copy of some nodes. Only shares need the room on cards, which is most of the bytes."""
@@ -93,10 +98,13 @@ class Columns:
         self._card_room = np.pad(self._card_room, ((0, length - len(self._card_room)), (0, 0), (0, 0)))
 
     def write(self, position: int, node: NodeInfo | None) -> None:
+        if self._card_room.size:
+            self._card_room[position] = 0
         if node is None:
             self._rows[position] = _Row(unknown=True)
             return
-        cpu, cards, used = node.cpu, node.cards or OUTSIDE_POOL, node.card_usage()
+        cpu, gpus, cards = node.cpu, node.gpus, node.cards()
+        held = cards.held
         self._rows[position] = _Row(
             total_milli=max(int(cpu.physical_milli * cpu.ratio.value), 1),
             free_milli=node.free_milli,
@@ -105,28 +113,24 @@ class Columns:
             allocatable_milli=max(cpu.allocatable_milli, 1),
             unrequested_milli=cpu.allocatable_milli - node.requested.cpu.total_milli,
             cards=cards.count,
-            unused_cards=used.count(0),
-            card_bytes=cards.memory_bytes,
+            held_cards=len(held),
+            holdable_cards=cards.starting + (0 if gpus.lessons.holders_fail else cards.spare),
+            largest_card_bytes=cards.largest_bytes,
+            unheld_card_bytes=cards.unheld_bytes,
             invalid_cpu_ratio=cpu.ratio.invalid,
             invalid_memory_ratio=cpu.memory_ratio.invalid,
             invalid_original_cpu=cpu.physical_invalid,
             overcommits_static_memory=cpu.overcommits_static_memory,
             guarded=cpu.guarded,
-            counts_cards=node.cards is not None,
-            in_pool=cards.in_pool,
-            mig=cards.mig,
-            has_whole_gpu_pod=node.requested.whole_gpus > 0,
+            places_shares=gpus.places_shares,
+            in_pool=gpus.in_pool,
+            mig=gpus.mig,
+            mps=gpus.mps,
+            renamed=gpus.renamed,
+            has_shares_by_index=bool(cards.having(State.BY_INDEX)),
+            has_lost_card=bool(cards.having(State.LOST)),
         )
-        if used:
-            # One more than there are cards: the one past a node's last card always reads 0.
-            if (missing := cards.count + 1 - self._card_room.shape[2]) > 0:
+        if held:
+            if (missing := len(held) - self._card_room.shape[2]) > 0:
                 self._card_room = np.pad(self._card_room, ((0, 0), (0, 0), (0, missing)))
-            self._card_room[position, :, : cards.count + 1] = _card_room(cards, tuple(sorted(used)))
-
-
-@lru_cache(maxsize=256)
-def _card_room(cards: Cards, used: tuple[int, ...]) -> NDArray[np.int64]:
-    left = [max(cards.capacity - each, 0) for each in used] + [0]
-    as_fractions = [each // (cards.memory_bytes or 1) for each in left]
-    as_bytes = [each // FRACTION_SCALE for each in left]
-    return np.array([as_fractions, as_bytes], np.int64)
+            self._card_room[position, :, : len(held)] = list(zip(*(card.room for card in held), strict=True))

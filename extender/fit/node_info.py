@@ -3,13 +3,15 @@
 from collections.abc import Iterable
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from extender.cpu import formula
 from extender.cpu.node_cpu import NodeCpu, node_cpu_of
 from extender.cpu.request import CpuRequest
 from extender.fit.pod_info import PodInfo
-from extender.gpu.card_choice import BoundShare, card_usage
-from extender.gpu.cards import Cards, cards_of
+from extender.gpu.cards import Cards, PlacedShare, cards_of, choose_cards
+from extender.gpu.holders import Holder
+from extender.gpu.node_gpus import Lessons, NodeGpus, node_gpus_of
 from extender.kube.objects import Node
 from extender.settings import Settings
 
@@ -19,7 +21,8 @@ class Requested(Struct, frozen=True, gc=False):
 
     cpu: CpuRequest = CpuRequest()
     whole_gpus: int = 0
-    shares: tuple[BoundShare, ...] = ()
+    shares: tuple[PlacedShare, ...] = ()
+    holders: tuple[Holder, ...] = ()
 
     def plus(self, pods: Iterable[PodInfo]) -> "Requested":
         return self._changed(pods, 1)
@@ -28,28 +31,28 @@ class Requested(Struct, frozen=True, gc=False):
         return self._changed(pods, -1)
 
     def _changed(self, pods: Iterable[PodInfo], sign: int) -> "Requested":
-        pinned, shared, gpus, shares = (
-            self.cpu.pinned_milli,
-            self.cpu.shared_milli,
-            self.whole_gpus,
-            self.shares,
-        )
+        pinned, shared, gpus = self.cpu.pinned_milli, self.cpu.shared_milli, self.whole_gpus
+        shares, holders = self.shares, self.holders
         for pod in pods:
             pinned += sign * pod.cpu.pinned_milli
             shared += sign * pod.cpu.shared_milli
             gpus += sign * pod.whole_gpus
-            if pod.share and sign > 0:
-                shares += (BoundShare(pod.uid, pod.share, pod.cards),)
-            elif pod.share:
+            if sign < 0 and (pod.share or pod.holder):
                 shares = tuple(other for other in shares if other.uid != pod.uid)
-        return Requested(CpuRequest(pinned, shared), gpus, shares)
+                holders = tuple(other for other in holders if other.uid != pod.uid)
+            elif pod.holder:
+                holders += (pod.holder,)
+            # One that is bound with no record of cards is another scheduler's, and on none of ours.
+            elif pod.share and (pod.cards or not pod.node):
+                shares += (PlacedShare(pod.uid, pod.share, pod.cards),)
+        return Requested(CpuRequest(pinned, shared), gpus, shares, holders)
 
 
 class NodeInfo(Struct, frozen=True, gc=False):
     """A snapshot: later events do not change it."""
 
     cpu: NodeCpu
-    cards: Cards | None  # None when there is no GPU pool, so that cards are not counted
+    gpus: NodeGpus
     requested: Requested = Requested()
     excused_milli: int = 0  # see state/nominations.py
 
@@ -58,7 +61,7 @@ class NodeInfo(Struct, frozen=True, gc=False):
         return formula.free_milli(self.cpu, self.requested.cpu, self.excused_milli)
 
     def holding(self, requested: Requested) -> "NodeInfo":
-        return NodeInfo(self.cpu, self.cards, requested, self.excused_milli)
+        return NodeInfo(self.cpu, self.gpus, requested, self.excused_milli)
 
     def plus(self, pods: Iterable[PodInfo]) -> "NodeInfo":
         return self.holding(self.requested.plus(pods))
@@ -66,11 +69,18 @@ class NodeInfo(Struct, frozen=True, gc=False):
     def minus(self, pods: Iterable[PodInfo]) -> "NodeInfo":
         return self.holding(self.requested.minus(pods))
 
-    def card_usage(self) -> list[int]:
-        return card_usage(self.cards, self.requested.shares) if self.cards else []
+    def cards(self) -> Cards:
+        requested = self.requested
+        return cards_of(self.gpus, requested.whole_gpus, requested.holders, requested.shares)
+
+    def given_cards(self, pod: PodInfo) -> PodInfo:
+        """The pod with the cards that it would get here, if it has a share."""
+        chosen = choose_cards(self.cards().shared, pod.share) if pod.share else ()
+        return replace(pod, cards=tuple(sorted(card.id for card in chosen))) if chosen else pod
 
 
-def node_info_of(node: Node, custom_annotations: dict[str, str], settings: Settings) -> NodeInfo:
+def node_info_of(
+    node: Node, custom_annotations: dict[str, str], settings: Settings, lessons: Lessons
+) -> NodeInfo:
     """The node without its pods."""
-    pool = settings.gpu_pool_selector
-    return NodeInfo(node_cpu_of(node, custom_annotations), cards_of(node, pool) if pool else None)
+    return NodeInfo(node_cpu_of(node, custom_annotations), node_gpus_of(node, settings, lessons))

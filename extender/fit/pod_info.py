@@ -10,10 +10,12 @@ from msgspec import Struct
 
 from extender.cpu.request import CpuRequest, cpu_request_of
 from extender.fit.reasons import mentions_a_refusal
-from extender.gpu.card_choice import parse_cards
+from extender.gpu.cards import parse_cards
+from extender.gpu.holders import Holder, holder_of
 from extender.gpu.shares import Problem, Share, read_share
 from extender.kube import keys
 from extender.kube.objects import Pod, Selector
+from extender.kube.placement import NodeChoice
 from extender.kube.requests import whole_gpus
 
 LOWEST_PRIORITY = -(2**31)
@@ -36,6 +38,8 @@ class Pending(Struct, frozen=True, gc=False):
     claims: tuple[str, ...]
     placeholder_for: str
     keep_node_annotations: tuple[tuple[str, str], ...]
+    node_choice: NodeChoice
+    scheduler_said: str  # kept only for shares and holders
     # The scheduler has withdrawn `nominated_node`, and only we still go by it. See state/nominations.py.
     nomination_lapsed: bool = False
 
@@ -50,7 +54,8 @@ class PodInfo(Struct, frozen=True, gc=False):
     whole_gpus: int
     share: Share | None
     problems: tuple[Problem, ...]
-    cards: tuple[int, ...]
+    cards: tuple[str, ...]
+    holder: Holder | None
     # Only preemption reads labels, and as JSON they take a fifth of the memory.
     labels_json: bytes
     started: int  # a timestamp; 0 if it has not
@@ -91,11 +96,12 @@ def pod_info_of(pod: Pod) -> PodInfo:
         share=share,
         problems=problems,
         cards=parse_cards(metadata.annotations.get(keys.GPU_CARDS, "")) if share and node else (),
+        holder=holder_of(pod),
         labels_json=_shared_copy(msgspec.json.encode(metadata.labels)) if node else b"{}",
         started=_timestamp(pod.status.start_time) if pod.status.start_time else 0,
         terminating=bool(metadata.deletion_timestamp),
         mirror=keys.MIRROR_POD in metadata.annotations,
-        pending=None if node else _pending(pod),
+        pending=None if node else _pending(pod, keeps_message=bool(share) or keys.HOLDER in metadata.labels),
     )
 
 
@@ -112,7 +118,7 @@ def _timestamp(text: str) -> int:
         return 0  # It only settles ties.
 
 
-def _pending(pod: Pod) -> Pending:
+def _pending(pod: Pod, keeps_message: bool) -> Pending:
     scheduled = pod.condition("PodScheduled")
     unschedulable = (scheduled.status, scheduled.reason) == ("False", "Unschedulable")
     return Pending(
@@ -132,4 +138,6 @@ def _pending(pod: Pod) -> Pending:
         keep_node_annotations=tuple(
             item for item in keys.KEEP_NODE.items() if item[0] not in pod.metadata.annotations
         ),
+        node_choice=NodeChoice.of(pod.spec),
+        scheduler_said=scheduled.message if unschedulable and keeps_message else "",
     )

@@ -17,20 +17,23 @@ class Reason(StrEnum):
     INVALID_MEMORY_RATIO = f"invalid node annotation {keys.MEMORY_RATIO}"
     STATIC_MEMORY_MANAGER = "node overcommits memory under the static memory manager"
     INVALID_ORIGINAL_CPU = f"invalid node annotation {keys.ORIGINAL_ALLOCATABLE}"
-    WHOLE_GPU_POD_IN_POOL = "whole-GPU pods are kept out of the GPU pool"
     OUTSIDE_POOL = "node is outside the GPU pool"
     MIG_NODE = "MIG node takes no GPU shares"
+    MPS_NODE = "MPS node takes no GPU shares"
+    RENAMED_GPUS = f"node offers its GPUs only as {keys.RENAMED_GPU}"
     NO_GPUS = "node has no GPUs"
-    CARD_MEMORY_UNKNOWN = "unknown GPU card memory"
+    SHARES_BY_INDEX = "node runs GPU shares that were placed by card index"
+    CARD_LOST = "a shared GPU card of the node has lost its holder"
     TOO_FEW_CARDS = "GPU share needs more cards than the node has"
+    CARD_MEMORY_UNKNOWN = "unknown GPU card memory"
     SHARE_OVER_CARD = "GPU share is more than a card holds"
-    WHOLE_GPU_POD_ON_NODE = "a whole-GPU pod is on this GPU pool node"
     INSUFFICIENT_CPU = "node overcommitment insufficient cpu"
     NO_CARD_WITH_ROOM = "no GPU card with room for the share"
+    CARD_NOT_HELD = "a free GPU card must first be held for the share"
 
 
-# Preemption may cure these. The others go in FailedAndUnresolvableNodes.
-RESOLVABLE = frozenset({Reason.INSUFFICIENT_CPU, Reason.NO_CARD_WITH_ROOM})
+# Preemption or a holder may cure these. The others go in FailedAndUnresolvableNodes.
+RESOLVABLE = frozenset({Reason.INSUFFICIENT_CPU, Reason.NO_CARD_WITH_ROOM, Reason.CARD_NOT_HELD})
 
 
 def describe(problems: Iterable[Problem]) -> str:

@@ -7,6 +7,7 @@ from extender.cpu.formula import need_milli
 from extender.fit.columns import Columns, Mask
 from extender.fit.pod_info import PodInfo
 from extender.fit.verdict import judge
+from extender.gpu.cards import ANY_SIZE
 from extender.gpu.shares import Share
 from extender.settings import Settings
 
@@ -19,8 +20,8 @@ Scores = NDArray[np.intp]
 def score(nodes: Columns, pod: PodInfo, settings: Settings) -> Scores:
     """0 where the pod does not fit."""
     fitting = judge(nodes, pod).fitting
-    if pod.share and nodes.counts_cards:
-        scores = _by_cards(nodes, pod.share)
+    if pod.share and nodes.places_shares:
+        scores = _by_cards(nodes, pod.share, fitting)
     else:
         scores = _by_cpu(nodes, pod, fitting, settings)
     scores *= fitting
@@ -29,7 +30,7 @@ def score(nodes: Columns, pod: PodInfo, settings: Settings) -> Scores:
 
 def score_for_scheduler(nodes: Columns, pod: PodInfo, settings: Settings) -> Scores:
     """What to add to the scheduler's own score, without drowning what the pod prefers."""
-    if settings.strategy == "spread" and not (pod.share and nodes.counts_cards):
+    if settings.strategy == "spread" and not (pod.share and nodes.places_shares):
         return _correction(nodes, pod)
     scores = score(nodes, pod, settings)
     return scores // 2 if pod.pending and pod.pending.has_preferences else scores
@@ -44,11 +45,11 @@ def _correction(nodes: Columns, pod: PodInfo) -> Scores:
     return int(steps.max(initial=0)) - steps
 
 
-def _by_cards(nodes: Columns, share: Share) -> Scores:
-    """Cards that are in use come first, and then nodes that have such cards."""
-    on_used_cards = nodes.have_room_for(share, skipped=nodes["unused_cards"])
-    has_shares = nodes["unused_cards"] < nodes["cards"]
-    return np.where(on_used_cards, MAX_SCORE, has_shares * (MAX_SCORE // 2))
+def _by_cards(nodes: Columns, share: Share, fitting: Mask) -> Scores:
+    """The fullest card stands far above the rest. An empty one comes last, so that its holder can go."""
+    room = nodes.least_room_for(share)
+    fullest = room == room.min(where=fitting, initial=ANY_SIZE)
+    return np.where(fullest, MAX_SCORE, MAX_SCORE // 2) * (room < ANY_SIZE)
 
 
 def _by_cpu(nodes: Columns, pod: PodInfo, fitting: Mask, settings: Settings) -> Scores:

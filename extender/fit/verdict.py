@@ -26,27 +26,32 @@ def _checks(nodes: Columns, pod: PodInfo) -> Iterator[tuple[Reason, Mask]]:
         yield Reason.STATIC_MEMORY_MANAGER, nodes["overcommits_static_memory"]
         yield Reason.INVALID_ORIGINAL_CPU, nodes["guarded"] & nodes["invalid_original_cpu"]
 
-    if pod.whole_gpus:
-        yield Reason.WHOLE_GPU_POD_IN_POOL, nodes["in_pool"]
-
-    share = pod.share if pod.share and nodes.counts_cards else None
+    share = pod.share if pod.share and nodes.places_shares else None
     if share:
         yield Reason.OUTSIDE_POOL, ~nodes["in_pool"]
         yield Reason.MIG_NODE, nodes["mig"]
+        yield Reason.MPS_NODE, nodes["mps"]
+        yield Reason.RENAMED_GPUS, nodes["renamed"]
         yield Reason.NO_GPUS, nodes["cards"] == 0
-        if share.memory_bytes:
-            yield Reason.CARD_MEMORY_UNKNOWN, nodes["card_bytes"] == 0
+    # The device plugin does not know that these cards are in use.
+    if share or (pod.whole_gpus and not pod.holder and nodes.places_shares):
+        yield Reason.SHARES_BY_INDEX, nodes["has_shares_by_index"]
+        yield Reason.CARD_LOST, nodes["has_lost_card"]
+    if share:
         yield Reason.TOO_FEW_CARDS, nodes["cards"] < share.devices
-        if share.memory_bytes:
-            yield Reason.SHARE_OVER_CARD, nodes["card_bytes"] < share.memory_bytes
-        yield Reason.WHOLE_GPU_POD_ON_NODE, nodes["has_whole_gpu_pod"]
+    if share and share.memory_bytes:
+        yield Reason.CARD_MEMORY_UNKNOWN, nodes["largest_card_bytes"] == 0
+        yield Reason.SHARE_OVER_CARD, nodes["largest_card_bytes"] < share.memory_bytes
 
     # Room comes last, so that preemption is offered only the nodes where it can help.
     if pod.cpu.total_milli:
         too_much = need_milli(nodes["pinned_weight"], pod.cpu) > nodes["free_milli"]
         yield Reason.INSUFFICIENT_CPU, nodes["guarded"] & too_much
     if share:
-        yield Reason.NO_CARD_WITH_ROOM, ~nodes.have_room_for(share)
+        missing = share.devices - nodes.cards_with_room(share)
+        holdable = nodes["holdable_cards"] * (nodes["unheld_card_bytes"] >= (share.memory_bytes or 0))
+        yield Reason.NO_CARD_WITH_ROOM, missing > holdable
+        yield Reason.CARD_NOT_HELD, missing > 0
 
 
 @dataclass(slots=True)
@@ -55,6 +60,11 @@ class Verdicts:
 
     fitting: Mask
     refused: dict[Reason, Mask]
+
+    @property
+    def with_room(self) -> Mask:
+        """Where the pod fits, or will once a card is held for it."""
+        return self.fitting | self.refused.get(Reason.CARD_NOT_HELD, False)
 
     def reasons(self) -> list[Reason | None]:
         """For each node; None where the pod fits."""
@@ -77,3 +87,7 @@ def judge(nodes: Columns, pod: PodInfo) -> Verdicts:
 def refusal(node: NodeInfo | None, pod: PodInfo) -> Reason | None:
     """The verdict on one node; None if the pod fits."""
     return next(iter(judge(Columns.of([node]), pod).refused), None)
+
+
+def has_room(node: NodeInfo, pod: PodInfo) -> bool:
+    return bool(judge(Columns.of([node]), pod).with_room[0])

@@ -5,12 +5,12 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import partial
 
 import msgspec
+from msgspec.structs import replace
 
 from extender.fit.disruption import DisruptionCheck
 from extender.fit.node_info import NodeInfo
 from extender.fit.pod_info import LOWEST_PRIORITY, PodInfo
-from extender.fit.verdict import refusal
-from extender.gpu.cards import Cards
+from extender.fit.verdict import has_room
 from extender.gpu.shares import Share
 from extender.kube.selectors import matches
 
@@ -27,14 +27,21 @@ def extra_victims(
     preemptor: PodInfo, node: NodeInfo, picked: list[PodInfo], others: list[PodInfo], pdbs: DisruptionCheck
 ) -> tuple[list[PodInfo], int] | None:
     """The pods to add to `picked`, and how many of them violate a budget; None if nothing would do."""
-    cards, share = node.cards, preemptor.share
+    share = preemptor.share if node.gpus.places_shares else None
+    cards = {card.id: card for card in node.cards().held} if share else {}
+    if any(pod.holder for pod in picked):
+        return None
+    if share:
+        picked, others = list(map(_keeping_its_gpus, picked)), list(map(_keeping_its_gpus, others))
 
     def passes(trial: NodeInfo) -> bool:
-        return not refusal(trial, preemptor)
+        return has_room(trial, preemptor)
 
     def expendability(pod: PodInfo) -> tuple[object, ...]:
         relief = pod.cpu.pinned_milli * node.cpu.ratio.value + pod.cpu.shared_milli
-        card_relief = cards.size_of(pod.share) if cards and pod.share and share else 0
+        card_relief = max(
+            (cards[name].size_of(pod.share) for name in pod.cards if name in cards and pod.share), default=0
+        )
         return not pod.terminating, pod.priority, -card_relief, -relief, -(pod.started or math.inf), pod.uid
 
     def violations(victims: list[PodInfo]) -> int:
@@ -56,31 +63,36 @@ def extra_victims(
     order = candidates[::-1]
     order.sort(key=lambda pod: (pod.terminating, pod.uid not in protected, -pod.priority))
     orders = [order]
-    if cards and share:
-        clearings = sorted(_clearings(node, cards, share, order), key=harm)
+    if share:
+        clearings = sorted(_clearings(node, share, order), key=harm)
         on_best_cards = {pod.uid for victims in clearings[: share.devices] for pod in victims}
         orders.append(sorted(order, key=lambda pod: pod.uid in on_best_cards))
     best = min((_reprieve(each, emptied, passes)[1] for each in orders), key=harm)
     return best, violations(best)
 
 
+def _keeping_its_gpus(pod: PodInfo) -> PodInfo:
+    """A share gains no card by evicting a whole-GPU pod: its replacement would have it before a holder."""
+    return replace(pod, whole_gpus=0) if pod.whole_gpus and not pod.terminating else pod
+
+
 def _may_evict(preemptor: PodInfo, pod: PodInfo) -> bool:
     """Deleting a static pod's mirror stops nothing. Nor would it help to lose a pod that must be near."""
     needed = preemptor.pending.needs_beside if preemptor.pending else ()
     is_needed = any(matches(selector, msgspec.json.decode(pod.labels_json)) for selector in needed)
-    return pod.priority < preemptor.priority and not pod.mirror and not is_needed
+    return pod.priority < preemptor.priority and not (pod.mirror or pod.holder or is_needed)
 
 
-def _clearings(node: NodeInfo, cards: Cards, share: Share, order: list[PodInfo]) -> Iterator[list[PodInfo]]:
+def _clearings(node: NodeInfo, share: Share, order: list[PodInfo]) -> Iterator[list[PodInfo]]:
     """For each card that can be given room for the share, the pods that must leave it."""
 
-    def has_room(card: int, trial: NodeInfo) -> bool:
-        return trial.card_usage()[card] <= cards.most_used_for(share)
+    def fits_on(name: str, trial: NodeInfo) -> bool:
+        return any(card.id == name and card.left_after(share) >= 0 for card in trial.cards().held)
 
-    for card in range(cards.count):
-        pods = [pod for pod in order if card in pod.cards]
-        if has_room(card, emptied := node.minus(pods)):
-            yield _reprieve(pods, emptied, partial(has_room, card))[1]
+    for card in node.cards().held:
+        pods = [pod for pod in order if card.id in pod.cards]
+        if fits_on(card.id, emptied := node.minus(pods)):
+            yield _reprieve(pods, emptied, partial(fits_on, card.id))[1]
 
 
 def _reprieve(

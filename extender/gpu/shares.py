@@ -5,6 +5,7 @@ from fractions import Fraction
 
 from msgspec import Struct
 
+from extender.kube.keys import GPU_CARDS
 from extender.kube.objects import Pod
 from extender.kube.quantities import INT64_MAX, MIB, NANOS, decimal, nanos, portion, units, whole_number
 from extender.text import quoted
@@ -15,6 +16,7 @@ DEVICES = "gpu-fraction-num-devices"
 CONTAINER_NAME = "gpu-fraction-container-name"
 _CONTAINER, _REQUEST, _LIMIT = "nvidia.com/container.", ".gpu-memory.request", ".gpu-memory.limit"
 _KAI_CONTAINER, _PORTION_LIMIT = "kai.scheduler/container.", ".gpu-memory.portion.limit"
+_COMPUTE, _COMPUTE_MODES = ".gpu-compute.", ("time-slicing", "sm-sharing")
 SHARE_KEYS = (FRACTION, MEMORY, DEVICES, CONTAINER_NAME)
 SHARE_PREFIXES = (_CONTAINER, _KAI_CONTAINER)
 
@@ -37,11 +39,24 @@ def is_share_key(key: str) -> bool:
     return key in SHARE_KEYS or key.startswith(SHARE_PREFIXES)
 
 
+def is_compute_key(key: str) -> bool:
+    """KAI's settings for a card's cores. We accept them, and they change nothing that we do."""
+    return key.startswith(_CONTAINER) and _COMPUTE in key
+
+
+def devices_key(container: str) -> str:
+    """Where NVIDIA's memory enforcer looks for a container's cards."""
+    return f"{_CONTAINER}{container}.gpus.devices"
+
+
 def read_share(pod: Pod) -> tuple[Share | None, tuple[Problem, ...]]:
     """The share comes even with problems, where its size can be told: a bound pod counts regardless."""
     notes = {key: value for key, value in pod.metadata.annotations.items() if is_share_key(key)}
     if not notes:
         return None, ()
+    if pod.spec.node_name and GPU_CARDS in pod.metadata.annotations:
+        for container in pod.spec.containers:
+            notes.pop(devices_key(container.name), None)  # Bind wrote it.
     reading = _Reading(pod, notes)
     return reading.share(), tuple(reading.problems())
 
@@ -86,7 +101,8 @@ class _Reading:
         return None
 
     def problems(self) -> Iterator[Problem]:
-        for check in (self._values, self._forms, self._containers, self._sizes, self._portion_limits):
+        checks = self._values, self._forms, self._containers, self._sizes, self._portion_limits, self._compute
+        for check in checks:
             for code, key, advice in check():
                 yield Problem(code, f"{self._found(key)}; {advice}")
 
@@ -118,8 +134,8 @@ class _Reading:
         apps = {container.name for container in self.spec.containers}
         known = ", ".join(map(quoted, sorted(apps)[:8])) or "none"
         for key in self.notes:
-            if key.startswith(_CONTAINER) and not key.endswith((_REQUEST, _LIMIT)):
-                yield "container-key", key, f"such a key must end in {_REQUEST} or {_LIMIT}"
+            if key.startswith(_CONTAINER) and not (key.endswith((_REQUEST, _LIMIT)) or is_compute_key(key)):
+                yield "container-key", key, f"such a key must end in {_REQUEST}, {_LIMIT} or {_COMPUTE}*"
         for name, key in self.asking.items():
             if name not in apps:
                 yield "unknown-container", key, f"the key must name an app container (the pod has {known})"
@@ -162,3 +178,10 @@ class _Reading:
                 yield "portion-limit-value", key, "expected a decimal above 0 and below 1, like 0.75"
             elif self.portion and (decimal(text) or 0) <= float(self.portion):
                 yield "portion-limit-too-low", key, f"expected more than {FRACTION}, {quoted(self.fraction)}"
+
+    def _compute(self) -> Iterator[tuple[str, str, str]]:
+        for key in filter(is_compute_key, self.notes):
+            if key.endswith(f"{_COMPUTE}mode") and self.notes[key] not in _COMPUTE_MODES:
+                yield "compute-value", key, f"expected {' or '.join(_COMPUTE_MODES)}"
+            if key.endswith(f"{_COMPUTE}request") and not portion(self.notes[key], whole_allowed=True):
+                yield "compute-value", key, "expected a decimal above 0 and at most 1, like 0.5"

@@ -1,15 +1,14 @@
 """The endpoints that people call."""
 
-from collections.abc import Iterable
 from dataclasses import replace
 
 from msgspec.json import encode
 
-from extender.fit.pod_info import PodInfo, pod_info_of
+from extender.fit.pod_info import pod_info_of
 from extender.gpu.shares import read_share
 from extender.http import wire
 from extender.http.exchange import Query
-from extender.reports.demand import demand_of, unschedulable
+from extender.reports.demand import cluster_demand, demand_of
 from extender.reports.explain import explain, validation_of
 from extender.reports.nodes import node_reports
 from extender.settings import Settings
@@ -36,11 +35,12 @@ class Debugging:
 
     def cluster_demand(self, data: bytes, query: Query) -> bytes:
         self._state.freshness.require()
-        return self._demand(unschedulable(self._state.ledger.pending_pods(), self._settings), query)
+        return encode(cluster_demand(self._state.ledger, self._with_query(query)))
 
     def posted_demand(self, data: bytes, query: Query) -> bytes:
-        return self._demand(wire.read_pod_list(wire.Body(data)), query)
+        return encode(demand_of(wire.read_pod_list(wire.Body(data)), self._with_query(query)))
 
-    def _demand(self, pods: Iterable[PodInfo], query: Query) -> bytes:
-        memory_fraction = query.get("memory_fraction", self._settings.memory_fraction)
-        return encode(demand_of(pods, replace(self._settings, memory_fraction=memory_fraction)))
+    def _with_query(self, query: Query) -> Settings:
+        return replace(
+            self._settings, memory_fraction=query.get("memory_fraction", self._settings.memory_fraction)
+        )

@@ -7,9 +7,10 @@ from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from extender.fit.reasons import Reason
+from extender.gpu.cards import State
 from extender.http.metrics import Metrics, gauges
 from extender.loops import Runner
-from extender.reports.demand import demand_of, unschedulable
+from extender.reports.demand import cluster_demand
 from extender.reports.nodes import account_of, all_nodes
 from extender.scheduling.service import Scheduling
 
@@ -44,6 +45,10 @@ class _ClusterCollector(Collector):
         }
         cards = {
             "total": sum(len(node.cards) for node in nodes),
+            "held": sum(
+                card.state in (State.HELD, State.SUSPECT) for node in nodes for card in node.shared_cards
+            ),
+            "lost": sum(card.state == State.LOST for node in nodes for card in node.shared_cards),
             "used": sum(sum(node.cards) for node in nodes),
         }
         yield GaugeMetricFamily("extender_nodes", "Nodes in the ledger", len(nodes))
@@ -55,10 +60,10 @@ class _ClusterCollector(Collector):
             "extender_nodes_below_requests", "Nodes with less allocatable than requested", below
         )
         yield gauges("extender_cpu_cores", "CPU of all nodes", "kind", cores)
-        yield gauges("extender_gpu_cards", "Cards of the GPU pool", "kind", cards)
+        yield gauges("extender_gpu_cards", "Cards that shares may use", "kind", cards)
         pending = state.ledger.pending_pods()
         placeholders = sum(bool(pod.placeholder_for) for pod in pending)
         yield GaugeMetricFamily("extender_placeholders", "Pods that ask autoscalers for nodes", placeholders)
-        demand = demand_of(unschedulable(pending, settings), settings)
+        demand = cluster_demand(state.ledger, settings)
         devices = {kind: getattr(demand, f"{kind}_devices") for kind in ("needed", "packed", "scaling")}
         yield gauges("extender_gpu_demand_devices", "GPUs that waiting shares need", "kind", devices)

@@ -8,7 +8,6 @@ from msgspec.json import encode
 from extender.errors import ApiError, BindRefusedError, InputError, NotReadyError
 from extender.fit.pod_info import PodInfo, pod_info_of
 from extender.fit.reasons import RESOLVABLE, reason_text
-from extender.gpu.card_choice import format_cards
 from extender.http import wire
 from extender.http.exchange import Query
 from extender.http.scheduling_metrics import SchedulingMetrics
@@ -104,7 +103,7 @@ class Verbs:
             log.log(level, "did not bind %s to %s: %s", pod, node, error, extra=subjects)
             return encode({"Error": f"cannot bind {pod} to {node}: {error}"})
         self._metrics.binds["bound"].inc()
-        cards = f", cards {format_cards(placed.cards)}" if placed.cards else ""
+        cards = f", cards {','.join(placed.cards)}" if placed.cards else ""
         log.info("bound %s to %s%s", pod, node, cards, extra=subjects)
         return b'{"Error":""}'
 

@@ -11,7 +11,7 @@ from msgspec import to_builtins
 from extender.errors import ApiError, ConflictError, InputError, NotFoundError
 from extender.kube import keys
 from extender.kube.decoding import decode
-from extender.kube.objects import Lease, Node, Object, Pod, Taint
+from extender.kube.objects import Lease, Node, Object, Pod, PodList, Taint
 
 if TYPE_CHECKING:
     # Importing the kubernetes client takes longer than most commands on a snapshot.
@@ -20,6 +20,9 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 _LIST_TIMEOUT_SECONDS = 60
+_LOG_TIMEOUT_SECONDS = 5
+_PRIORITY_CLASSES = "/apis/scheduling.k8s.io/v1/priorityclasses"
+_RUNTIME_CLASSES = "/apis/node.k8s.io/v1/runtimeclasses"
 
 
 class Api:
@@ -69,12 +72,42 @@ class Api:
         path = _path(resource, tree["metadata"]["namespace"])
         return self._object(Object, f"create {resource}", "POST", path, tree)
 
-    def delete_pod(self, namespace: str, name: str, uid: str) -> None:
+    def delete_pod(self, namespace: str, name: str, uid: str, grace_seconds: int | None = None) -> None:
         """Gracefully. One that is gone already, or replaced by a pod of its name, is no error."""
+        options = {"preconditions": {"uid": uid}, "gracePeriodSeconds": grace_seconds}
         with suppress(NotFoundError, ConflictError):
-            self._client.request(
-                "delete pods", "DELETE", _path("pods", namespace, name), {"preconditions": {"uid": uid}}
-            )
+            self._client.request("delete pods", "DELETE", _path("pods", namespace, name), options)
+
+    def finished_pods(self, namespace: str, label: str) -> Sequence[Pod]:
+        """Our watch leaves these out."""
+        query = {"labelSelector": label, "fieldSelector": "status.phase!=Pending,status.phase!=Running"}
+        return self._object(
+            PodList, "list pods", "GET", f"{_path('pods', namespace)}?{urlencode(query)}"
+        ).items
+
+    def last_log_line(self, namespace: str, name: str) -> bytes:
+        path = _path("pods", namespace, name) + "/log?tailLines=1&limitBytes=4096"
+        return self._client.request("get pods/log", "GET", path, timeout=_LOG_TIMEOUT_SECONDS)
+
+    def annotate_pod(self, namespace: str, name: str, uid: str, annotations: dict[str, str]) -> None:
+        """Through pods/status, which kube-scheduler may already write; `patch pods` could swap images."""
+        self._patch_pod_status(namespace, name, {"metadata": {"uid": uid, "annotations": annotations}})
+
+    def patch_config_map(self, namespace: str, name: str, data: dict[str, str]) -> None:
+        self._client.request(
+            "patch configmaps", "PATCH", _path("configmaps", namespace, name), {"data": data}
+        )
+
+    def has_runtime_class(self, name: str) -> bool:
+        try:
+            self._client.request("get runtimeclasses", "GET", f"{_RUNTIME_CLASSES}/{quote(name, safe='')}")
+        except NotFoundError:
+            return False
+        return True
+
+    def create_priority_class(self, tree: dict[str, Any]) -> None:
+        with suppress(ConflictError):
+            self._client.request("create priorityclasses", "POST", _PRIORITY_CLASSES, tree)
 
     def set_condition(self, namespace: str, name: str, uid: str, condition: dict[str, str]) -> None:
         self._patch_pod_status(
@@ -92,12 +125,8 @@ class Api:
         )
 
     def requeue(self, namespace: str, name: str, uid: str) -> None:
-        """Changes an annotation, which makes kube-scheduler try the pod again at once.
-
-        It goes through pods/status, which kube-scheduler may already write; `patch pods` could swap images.
-        """
-        patch = {"metadata": {"uid": uid, "annotations": {keys.RETRY: datetime.now(UTC).isoformat()}}}
-        self._patch_pod_status(namespace, name, patch)
+        """Changes an annotation, which makes kube-scheduler try the pod again at once."""
+        self.annotate_pod(namespace, name, uid, {keys.RETRY: datetime.now(UTC).isoformat()})
 
     def requeue_short_of_resources(self, namespace: str, name: str, uid: str) -> None:
         """For a pod that the scheduler's own resource check refused.

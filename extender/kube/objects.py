@@ -49,8 +49,27 @@ class Container(Fields, frozen=True):
     resources: Requirements = Requirements()
 
 
+class _Waiting(Fields, frozen=True):
+    reason: str = ""
+    message: str = ""
+
+
+class _ContainerState(Fields, frozen=True):
+    waiting: _Waiting | None = None
+
+
+class _DeviceHealth(Fields, frozen=True):
+    health: str = ""
+
+
+class _ResourceStatus(Fields, frozen=True):
+    resources: tuple[_DeviceHealth, ...] = ()
+
+
 class ContainerStatus(Fields, frozen=True):
     name: str = ""
+    state: _ContainerState = _ContainerState()
+    allocated_resources_status: tuple[_ResourceStatus, ...] = ()
     resources: Requirements = Requirements()
     allocated_resources: Resources = Resources()
 
@@ -85,8 +104,29 @@ class _PodAffinity(_Preferences, frozen=True):
     required: tuple[_Term, ...] = field(default=(), name="requiredDuringSchedulingIgnoredDuringExecution")
 
 
+class NodeTerm(Fields, frozen=True):
+    match_expressions: tuple[Requirement, ...] = ()
+    match_fields: tuple[Requirement, ...] = ()
+
+
+class _NodeTerms(Fields, frozen=True):
+    node_selector_terms: tuple[NodeTerm, ...] = ()
+
+
+class _WeightedTerm(Fields, frozen=True):
+    weight: int = 0
+    preference: NodeTerm = NodeTerm()
+
+
+class NodeAffinity(Fields, frozen=True):
+    required: _NodeTerms | None = field(default=None, name="requiredDuringSchedulingIgnoredDuringExecution")
+    terms: tuple[_WeightedTerm, ...] = field(
+        default=(), name="preferredDuringSchedulingIgnoredDuringExecution"
+    )
+
+
 class Affinity(Fields, frozen=True):
-    node_affinity: _Preferences = _Preferences()
+    node_affinity: NodeAffinity = NodeAffinity()
     pod_affinity: _PodAffinity = _PodAffinity()
     pod_anti_affinity: _Preferences = _Preferences()
 
@@ -114,6 +154,7 @@ class PodSpec(Fields, frozen=True):
     resources: Requirements = Requirements()
     overhead: Resources = Resources()
     preemption_policy: str = ""
+    node_selector: dict[str, str] | None = None
     affinity: Affinity = Affinity()
     topology_spread_constraints: tuple[SpreadConstraint, ...] = ()
     volumes: tuple[Volume, ...] = ()
@@ -121,6 +162,7 @@ class PodSpec(Fields, frozen=True):
 
 class PodStatus(Fields, frozen=True):
     phase: str = ""
+    message: str = ""
     nominated_node_name: str = ""
     start_time: str = ""
     resources: Requirements | None = None
@@ -166,6 +208,14 @@ class Pod(Object, frozen=True):
         return Condition()
 
 
+class PodList(Fields, frozen=True):
+    items: tuple[Pod, ...] = ()
+
+
+class ConfigMap(Object, frozen=True):
+    data: dict[str, str] = {}
+
+
 class Taint(Fields, frozen=True, omit_defaults=True):
     """All of its fields, since taints are written back as a whole list."""
 
@@ -173,6 +223,13 @@ class Taint(Fields, frozen=True, omit_defaults=True):
     effect: str = ""
     value: str = ""
     time_added: str = ""
+
+
+class Toleration(Fields, frozen=True, omit_defaults=True):
+    key: str = ""
+    operator: str = ""
+    value: str = ""
+    effect: str = ""
 
 
 class NodeSpec(Fields, frozen=True):

@@ -11,6 +11,8 @@ _VALUE = r"[-A-Za-z0-9_.]*+"
 _PRESENCE = re.compile(rf"(!?)\s*({_KEY})")
 _EQUALITY = re.compile(rf"({_KEY})\s*(==?|!=)\s*({_VALUE})")
 _MEMBERSHIP = re.compile(rf"({_KEY})\s+(in|notin)\s*\((\s*+{_VALUE}\s*+(?:,\s*+{_VALUE}\s*+)*+)\)")
+_COMPARISON = re.compile(rf"({_KEY})\s*([<>])\s*([0-9]{{1,18}})")
+_INTEGER = re.compile(r"[+-]?[0-9]{1,19}")
 _COMMA_BETWEEN_TERMS = re.compile(r",(?![^()]*\))")
 
 
@@ -24,6 +26,8 @@ def _term(text: str) -> Requirement:
     if match := _EQUALITY.fullmatch(text) or _MEMBERSHIP.fullmatch(text):
         values = tuple(value.strip() for value in match[3].split(","))
         return Requirement(match[1], "NotIn" if match[2] in ("!=", "notin") else "In", values)
+    if match := _COMPARISON.fullmatch(text):
+        return Requirement(match[1], "Gt" if match[2] == ">" else "Lt", (match[3],))
     raise InputError(
         f"{quoted(text)} is not a label selector; expected one like pool=shares or tier in (a,b)"
     )
@@ -31,11 +35,17 @@ def _term(text: str) -> Requirement:
 
 def matches(selector: Selector, labels: dict[str, str]) -> bool:
     return selector.match_labels.items() <= labels.items() and all(
-        _holds(requirement, labels.get(requirement.key)) for requirement in selector.match_expressions
+        holds(requirement, labels.get(requirement.key)) for requirement in selector.match_expressions
     )
 
 
-def _holds(requirement: Requirement, value: str | None) -> bool:
+def holds(requirement: Requirement, value: str | None) -> bool:
+    if requirement.operator in ("Gt", "Lt"):
+        texts = value or "", "".join(requirement.values)
+        if not all(map(_INTEGER.fullmatch, texts)):
+            return False
+        number, bound = map(int, texts)
+        return number > bound if requirement.operator == "Gt" else number < bound
     if requirement.operator in ("In", "NotIn"):
         return (value in requirement.values) == (requirement.operator == "In")
     return (value is not None) == (requirement.operator == "Exists")

@@ -57,6 +57,7 @@ class NodeVerdict(Struct, gc=False):
     account: Account | None  # None for a node that we have not seen
     short_milli: int = 0
     short_of_card: float = 0
+    cards_to_hold: int = 0  # It fits once a holder has started for each.
     # kube-scheduler makes this check itself, before it asks us.
     over_allocatable_milli: int = 0
 
@@ -74,6 +75,7 @@ class Explanation(Struct):
 
 _ORDER: tuple[Callable[[NodeVerdict], str | float], ...] = (
     lambda node: node.name,
+    lambda node: node.cards_to_hold,
     lambda node: -node.score,
     lambda node: node.over_allocatable_milli,
     lambda node: node.short_of_card,
@@ -128,20 +130,26 @@ def explain(
 def _verdict(
     pod: PodInfo, name: str, node: NodeInfo | None, reason: Reason | None, points: int, need: int
 ) -> NodeVerdict:
-    account = account_of(node) if node else None
+    account, fits = account_of(node) if node else None, reason in (None, Reason.CARD_NOT_HELD)
     verdict = NodeVerdict(
-        name, fits=not reason, reason=reason or FITS, score=points, need_milli=need, account=account
+        name, fits, reason=FITS if fits else str(reason), score=points, need_milli=need, account=account
     )
     if not (node and account):
         return verdict
     if reason is Reason.INSUFFICIENT_CPU:
         verdict.short_milli = need - account.free_milli
-    if reason is Reason.NO_CARD_WITH_ROOM and pod.share and node.cards:
-        used = sorted(account.cards)[pod.share.devices - 1]
-        verdict.short_of_card = round(used + node.cards.size_of(pod.share) / node.cards.capacity - 1, 9)
+    if pod.share and reason in (Reason.NO_CARD_WITH_ROOM, Reason.CARD_NOT_HELD):
+        cards = node.cards()
+        excess = sorted((card.used + card.size_of(pod.share)) / card.capacity - 1 for card in cards.held)
+        if fits:
+            verdict.cards_to_hold = pod.share.devices - sum(
+                card.left_after(pod.share) >= 0 for card in cards.held
+            )
+        elif 0 < (needed := pod.share.devices - cards.spare - cards.starting) <= len(excess):
+            verdict.short_of_card = round(excess[needed - 1], 9)
     if pod.cpu.total_milli:
-        excess = node.requested.cpu.total_milli + pod.cpu.total_milli - node.cpu.allocatable_milli
-        verdict.over_allocatable_milli = max(excess, 0)
+        requested = node.requested.cpu.total_milli + pod.cpu.total_milli
+        verdict.over_allocatable_milli = max(requested - node.cpu.allocatable_milli, 0)
     return verdict
 
 

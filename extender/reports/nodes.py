@@ -10,12 +10,20 @@ from extender.cpu.allocatable import allowed_milli
 from extender.cpu.node_cpu import ASSUMED
 from extender.fit.node_info import NodeInfo
 from extender.fit.reasons import Reason
-from extender.gpu.cards import OUTSIDE_POOL
+from extender.gpu.cards import Card, Cards, State
+from extender.gpu.node_gpus import NodeGpus
 from extender.gpu.shares import Problem
-from extender.kube.keys import CPU_MANAGER, MANAGED_TAINT
+from extender.kube.keys import CPU_MANAGER, GPU, MANAGED_TAINT
 from extender.kube.quantities import cpu_text
 from extender.settings import DEFAULT_SCHEDULER
 from extender.state.cluster import ClusterState
+
+
+class SharedCard(Struct, gc=False):
+    id: str
+    state: State
+    memory_bytes: int | None
+    used: float
 
 
 class Account(Struct, gc=False):
@@ -29,7 +37,9 @@ class Account(Struct, gc=False):
     shared_milli: int
     free_milli: int
     card_memory_bytes: int | None
-    cards: tuple[float, ...]  # the part of each card that is in use
+    cards: tuple[float, ...]  # the part of each card that shares use
+    shared_cards: tuple[SharedCard, ...]
+    whole_gpus: int  # without the holders'
 
 
 class NodeReport(Account, gc=False):
@@ -38,7 +48,7 @@ class NodeReport(Account, gc=False):
 
 
 def account_of(node: NodeInfo) -> Account:
-    cpu, requested, cards = node.cpu, node.requested.cpu, node.cards or OUTSIDE_POOL
+    cpu, requested, cards = node.cpu, node.requested.cpu, node.cards()
     pinned = formula.pinned_milli(cpu, requested)
     return Account(
         physical_milli=cpu.physical_milli,
@@ -50,9 +60,30 @@ def account_of(node: NodeInfo) -> Account:
         pinned_milli=pinned,
         shared_milli=requested.total_milli - pinned,
         free_milli=node.free_milli,
-        card_memory_bytes=cards.memory_bytes or None,
-        cards=tuple(used / cards.capacity for used in node.card_usage()),
+        card_memory_bytes=_common_size(node.gpus, cards),
+        cards=_use_of_each(cards, node.gpus.in_pool),
+        shared_cards=tuple(
+            SharedCard(card.id, card.state, card.memory_bytes or None, _use(card)) for card in cards.shared
+        ),
+        whole_gpus=node.requested.whole_gpus - len(node.requested.holders),
     )
+
+
+def _use(card: Card) -> float:
+    return card.used / card.capacity
+
+
+def _use_of_each(cards: Cards, in_pool: bool) -> tuple[float, ...]:
+    """Those that are known by their index keep their place."""
+    by_index = {int(card.id): _use(card) for card in cards.having(State.BY_INDEX)}
+    uses = [by_index.get(index, 0.0) for index in range(max(by_index, default=-1) + 1)]
+    uses += [_use(card) for card in cards.shared if card.state is not State.BY_INDEX]
+    return (*uses, *[0.0] * (cards.count * in_pool - len(uses)))
+
+
+def _common_size(gpus: NodeGpus, cards: Cards) -> int | None:
+    sizes = {card.memory_bytes for card in cards.shared} or {gpus.memory_bytes * gpus.in_pool}
+    return (sizes.pop() or None) if len(sizes) == 1 and not gpus.mixed else None
 
 
 def all_nodes(state: ClusterState) -> Iterator[tuple[str, NodeInfo]]:
@@ -69,12 +100,14 @@ def node_reports(state: ClusterState) -> list[NodeReport]:
 
 def _report(name: str, node: NodeInfo) -> NodeReport:
     account = account_of(node)
-    return NodeReport(**asdict(account), name=name, flags=tuple(_flags(node, account)))
+    return NodeReport(
+        **asdict(account), name=name, flags=(*_cpu_flags(node, account), *_gpu_flags(node, account))
+    )
 
 
-def _flags(node: NodeInfo, account: Account) -> Iterator[Problem]:
-    cpu, cards = node.cpu, node.cards or OUTSIDE_POOL
-    for message in cpu.malformed + cards.malformed:
+def _cpu_flags(node: NodeInfo, account: Account) -> Iterator[Problem]:
+    cpu = node.cpu
+    for message in cpu.malformed:
         yield Problem("malformed", message)
     if cpu.overcommits_static_memory and not cpu.ratio.invalid:
         yield Problem("static-memory", f"{Reason.STATIC_MEMORY_MANAGER}; remove its memory ratio")
@@ -95,13 +128,38 @@ def _flags(node: NodeInfo, account: Account) -> Iterator[Problem]:
         yield Problem(
             "over-shared", f"{cpu_text(-account.free_milli)} more CPU is shared than the node now offers"
         )
-    for card, used in enumerate(account.cards):
-        if used > 1:
-            yield Problem("over-card", f"card {card} holds shares of {used:.0%} of its size")
-    if cards.in_pool and node.requested.whole_gpus:
+
+
+def _gpu_flags(node: NodeInfo, account: Account) -> Iterator[Problem]:
+    gpus, cards = node.gpus, node.cards()
+    for card in account.shared_cards:
+        if card.used > 1:
+            yield Problem("over-card", f"card {card.id} holds shares of {card.used:.0%} of its size")
+    if cards.having(State.BY_INDEX):
+        yield Problem("by-index", "it runs shares that 0.1.0 placed, and takes no GPU work until they end")
+    for lost in cards.having(State.LOST):
+        yield Problem("lost-card", f"card {lost.id} has shares, but no holder")
+    if not gpus.in_pool:
+        return
+    yield from (Problem("malformed", message) for message in gpus.malformed)
+    suspects = ", ".join(card.id for card in cards.having(State.SUSPECT))
+    if suspects or gpus.allocatable < gpus.capacity:
+        closed = f"; no new share goes on {suspects}" if suspects else ""
         yield Problem(
-            "whole-gpu-pod", "a whole-GPU pod is in the share pool; no share lands here until it leaves"
+            "unhealthy-card", f"{gpus.allocatable} of its {gpus.capacity} {GPU} are healthy{closed}"
         )
+    for applies, reason in ((gpus.mps, Reason.MPS_NODE), (gpus.renamed, Reason.RENAMED_GPUS)):
+        if applies:
+            yield Problem("no-shares", reason)
+    if cards.count < gpus.allocatable and not gpus.mps:
+        yield Problem(
+            "time-sliced",
+            f"its {gpus.allocatable} {GPU} are time slices, so whole-GPU pods may get a shared card",
+        )
+    if gpus.mixed and cards.count == gpus.allocatable:
+        yield Problem("mixed-cards", "its labels describe only some of its cards; holders report the sizes")
+    if gpus.lessons.holders_fail:
+        yield Problem("holders-fail", "its last holder failed; the events of the waiting shares say why")
 
 
 def _why_still_real(node: NodeInfo) -> str | None:

@@ -18,10 +18,9 @@ from extender.errors import (
     ThrottledError,
 )
 from extender.fit.pod_info import PodInfo, pod_info_of
-from extender.gpu.card_choice import format_cards
-from extender.kube import keys
 from extender.kube.api import Api
 from extender.state.cluster import ClusterState
+from extender.state.ledger import Reservation
 
 _ATTEMPTS = 3
 # The scheduler waits 15 s for us.
@@ -57,7 +56,7 @@ class Binder:
                 reservation = self._ledger.check_and_reserve(pod, node)
                 if not (reservation.is_new and self._api):
                     return reservation.pod
-                pod = self._create_binding(self._api, reservation.pod)
+                pod = self._create_binding(self._api, reservation)
                 if pod and pod.node == node:
                     return pod
             raise BindRefusedError("the pod keeps changing")
@@ -93,10 +92,11 @@ class Binder:
                 self._in_flight.remove(uid)
                 self._turns.notify_all()
 
-    def _create_binding(self, api: Api, placed: PodInfo) -> PodInfo | None:
+    def _create_binding(self, api: Api, reservation: Reservation) -> PodInfo | None:
         """Returns the pod as it is afterwards: bound, gone, or changed and worth another try."""
+        placed = reservation.pod
         try:
-            self._send(api, placed)
+            self._send(api, placed, _binding(reservation, self._ledger.has_pinning_node()))
         except ConflictError:
             return self._settle(api, placed)
         except RejectedError:
@@ -109,9 +109,9 @@ class Binder:
             return pod
         return placed
 
-    def _send(self, api: Api, placed: PodInfo) -> None:
+    def _send(self, api: Api, placed: PodInfo, binding: dict[str, Any]) -> None:
         """An overloaded API server has done nothing, and says when to try again."""
-        clock, binding = self._state.clock, _binding(placed, self._state.ledger.has_pinning_node())
+        clock = self._state.clock
         deadline = clock.now() + THROTTLED_SECONDS
         while True:
             try:
@@ -152,12 +152,12 @@ def _version(pod: PodInfo) -> str:
     return pod.pending.resource_version if pod.pending else ""
 
 
-def _binding(placed: PodInfo, has_pinning_node: bool) -> dict[str, Any]:
+def _binding(reservation: Reservation, has_pinning_node: bool) -> dict[str, Any]:
     """The API server copies its annotations to the pod in the same write."""
+    placed = reservation.pod
     metadata: dict[str, Any] = {"name": placed.name, "uid": placed.uid, "resourceVersion": _version(placed)}
-    annotations = {keys.GPU_CARDS: format_cards(placed.cards)} if placed.cards else {}
     # An autoscaler that drains a node would find room for such a pod where we find none.
     if placed.pending and (placed.cards or (placed.cpu.pinned_milli and has_pinning_node)):
-        metadata["annotations"] = annotations | dict(placed.pending.keep_node_annotations)
+        metadata["annotations"] = reservation.annotations | dict(placed.pending.keep_node_annotations)
     target = {"kind": "Node", "name": placed.node}
     return {"apiVersion": "v1", "kind": "Binding", "metadata": metadata, "target": target}

@@ -24,25 +24,36 @@ class Filter:
     def __init__(self, state: ClusterState, settings: Settings) -> None:
         self._state, self._settings = state, settings
         self._window_start = 0
+        self._scheduler_marks_its_calls = False
 
     def for_scheduler(
         self, pod: PodInfo, names: list[str], sent: SentNodes | None, limit: int
     ) -> FilterResult:
         """Also holds room for a pod with volume claims, and notes where the pod only lacks room."""
-        ledger, result = self._state.ledger, self(pod, names, sent, limit)
+        self._scheduler_marks_its_calls = True
+        ledger, result = self._state.ledger, self._filter(pod, names, sent, limit)
         if pod.pending and pod.pending.claims and (pod.cpu.total_milli or pod.share):
             while not ledger.check_and_hold(pod, result.fitting, sent):
-                result = self(pod, names, sent, limit)
+                result = self._filter(pod, names, sent, limit)
         short = [] if result.fitting else [name for why in RESOLVABLE for name in result.refused.get(why, ())]
         self._state.refused_pods.add_attempt(pod.uid, short)
+        if pod.share:
+            self._state.refused_pods.offer(pod.uid, names)
         return result
 
     def __call__(self, pod: PodInfo, names: list[str], sent: SentNodes | None, limit: int) -> FilterResult:
+        """Under a configuration that marks no call, shares must get their cards all the same."""
+        result = self._filter(pod, names, sent, limit)
+        if pod.share and not self._scheduler_marks_its_calls:
+            self._state.refused_pods.offer(pod.uid, names)
+        return result
+
+    def _filter(self, pod: PodInfo, names: list[str], sent: SentNodes | None, limit: int) -> FilterResult:
         """With a `limit`, at most that many fitting nodes, from a window that moves on with each call."""
         self._state.freshness.require()
         count, generation = len(names), self._state.ledger.generation
         # Packing a share takes the sight of every card.
-        if not 0 < limit < count or (pod.share and self._settings.gpu_pool):
+        if not 0 < limit < count or (pod.share and self._settings.places_shares):
             limit = count
         start = self._window_start % count if limit < count else 0
         # Most calls need only a few more nodes than they return.

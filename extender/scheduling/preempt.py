@@ -14,7 +14,8 @@ from extender.cpu.formula import pinned_milli
 from extender.fit.disruption import DisruptionCheck
 from extender.fit.node_info import Requested
 from extender.fit.pod_info import PodInfo
-from extender.fit.verdict import refusal
+from extender.fit.reasons import Reason
+from extender.fit.verdict import has_room
 from extender.fit.victims import Harm, extra_victims, harm_of
 from extender.state.cluster import ClusterState
 from extender.state.ledger import NodeWithPods
@@ -73,7 +74,12 @@ class Preemptor:
         """The scheduler's call. A node is dropped where evictions would be in vain."""
         self._state.freshness.require(for_preemption=True)
         with self._lock:
-            if self._is_waiting_for_victims(pod):
+            if pod.holder or self._is_waiting_for_victims(pod):
+                return {}
+            if (attempt := self._state.refused_pods.open_attempt(pod.uid)) and self.card_is_coming(
+                pod, attempt
+            ):
+                self._propose(pod, {}, put_off=True)
                 return {}
             pdbs = self._state.disruption_budgets.snapshot()
             completed = {node: self._complete(pod, node, given, pdbs) for node, given in candidates.items()}
@@ -115,6 +121,11 @@ class Preemptor:
     def was_put_off(self, pod: PodInfo) -> bool:
         return self._proposal(pod).put_off
 
+    def card_is_coming(self, pod: PodInfo, attempt: Attempt) -> bool:
+        """Whether a share needs no victims, but only a holder."""
+        names = self._state.refused_pods.nodes_of(attempt) if pod.share else []
+        return bool(names) and Reason.CARD_NOT_HELD in self._ledger.judge(pod, names).refused
+
     def held_nodes(self, attempt: Attempt) -> set[str]:
         """Those where room is held for a pod with volumes that may yet go elsewhere."""
         held = {name for hold in self._ledger.holds() if not hold.is_picked for name in hold.nodes}
@@ -134,7 +145,7 @@ class Preemptor:
         )
         requested = later.requested.cpu.total_milli + pod.cpu.total_milli
         too_much = by_allocatable_too and pod.cpu.total_milli and requested > later.cpu.allocatable_milli
-        return not (too_much or refusal(later, pod))
+        return not too_much and has_room(later, pod)
 
     def _proposal(self, pod: PodInfo) -> _Proposal:
         proposal = self._proposals.get(pod.uid)

@@ -1,4 +1,4 @@
-# A small cluster for --demo. Add --gpu-pool pool=shares to count the cards of gpu-1.
+# A small cluster for --demo.
 apiVersion: v1
 kind: List
 items:
@@ -52,7 +52,7 @@ items:
   metadata:
     name: notebook
     namespace: ml
-    annotations: {gpu-fraction: "0.75", fit-extender/gpu-cards: "0"}
+    annotations: {gpu-fraction: "0.75", fit-extender/gpu-cards: GPU-1a2b}
   spec:
     nodeName: gpu-1
     containers: [{name: main, resources: {requests: {cpu: "4"}}}]
@@ -60,10 +60,26 @@ items:
   metadata:
     name: embedder
     namespace: ml
-    annotations: {gpu-memory: "12288", fit-extender/gpu-cards: "1"}
+    annotations: {gpu-memory: "12288", fit-extender/gpu-cards: GPU-3c4d}
   spec:
     nodeName: gpu-1
     containers: [{name: main, resources: {requests: {cpu: "6"}}}]
+- kind: Pod
+  metadata:
+    name: holder-x7k2p
+    namespace: fit-extender
+    labels: {fit-extender/holder: "true"}
+    annotations: {fit-extender/card: GPU-1a2b, fit-extender/card-memory: "24576"}
+  spec: &holder
+    nodeName: gpu-1
+    containers: [{name: holder, resources: {limits: {nvidia.com/gpu: "1"}}}]
+- kind: Pod
+  metadata:
+    name: holder-m4q9z
+    namespace: fit-extender
+    labels: {fit-extender/holder: "true"}
+    annotations: {fit-extender/card: GPU-3c4d, fit-extender/card-memory: "24576"}
+  spec: *holder
 - kind: Pod
   metadata: {name: cache, namespace: shop}
   spec:

@@ -33,6 +33,7 @@ class Cache:
         # Binds that the watch has not shown yet. They override what it last said of the pod.
         self.reserved: dict[str, PodInfo] = {}
         self.pending: dict[str, PodInfo] = {}
+        self.holders: dict[str, PodInfo] = {}
         self.nominations = Nominations()
         self.priorities = Priorities()
         self.pinning_nodes: set[str] = set()
@@ -100,6 +101,8 @@ class Cache:
 
     def _count(self, uid: str) -> None:
         pod = self.pod(uid)
+        if pod and pod.holder:
+            self.holders[uid] = pod
         if pod and pod.node:
             entry = self._own_entry(pod.node)
             entry.pods[uid] = pod
@@ -113,6 +116,7 @@ class Cache:
 
     def _uncount(self, uid: str) -> None:
         pod = self.pod(uid)
+        self.holders.pop(uid, None)
         if pod and pod.node:
             entry = self._entries[pod.node]
             del entry.pods[uid]

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import compress
 
 from msgspec.structs import replace
@@ -10,18 +10,16 @@ from msgspec.structs import replace
 from extender.errors import BindRefusedError
 from extender.fit.columns import Columns
 from extender.fit.node_info import NodeInfo, node_info_of
-from extender.fit.pod_info import PodInfo
+from extender.fit.pod_info import LOWEST_PRIORITY, PodInfo
 from extender.fit.reasons import reason_text
 from extender.fit.verdict import Verdicts, judge, refusal
-from extender.gpu.card_choice import choose_cards
+from extender.gpu.handover import annotations_for
+from extender.gpu.node_gpus import Lessons
 from extender.kube.objects import Node
 from extender.settings import Settings
 from extender.state.cache import Cache
 from extender.state.custom_node_resources import CustomNodeResources
-from extender.state.nominations import (
-    nominated_to,
-    with_lapsed_nomination,
-)
+from extender.state.nominations import nominated_to, with_lapsed_nomination
 from extender.state.promises import Promises
 from extender.state.table import Table
 from extender.state.volume_holds import Hold, VolumeHolds
@@ -51,6 +49,7 @@ class NodeState:
 class Reservation:
     pod: PodInfo  # with its node and cards
     is_new: bool
+    annotations: dict[str, str] = field(default_factory=dict)  # which give the pod its cards
 
 
 class Ledger:
@@ -63,6 +62,8 @@ class Ledger:
         self._cache, self._holds = Cache(self._table), VolumeHolds(self._table)
         self._nominations = self._cache.nominations
         self._promises = Promises(self._cache, self._holds, self._table)
+        self._lessons: dict[str, Lessons] = {}
+        self._retired_holders: set[str] = set()
         custom_node_resources.subscribe(self._read_node_again)
 
     # What sources tell us. A relist drops the keys that it does not meet again.
@@ -82,6 +83,7 @@ class Ledger:
     def put_pod(self, pod: PodInfo) -> None:
         with self._lock:
             before = self._cache.watched.get(pod.uid)
+            pod = self._as_holder(pod) if pod.holder else pod
             if (pod := with_lapsed_nomination(pod, before)) == before:
                 return
             self._cache.put_pod(pod)
@@ -94,6 +96,7 @@ class Ledger:
     def drop_pod(self, uid: str) -> None:
         with self._lock:
             self._cache.drop_pod(uid)
+            self._retired_holders.discard(uid)
             self._end_promises(uid)
 
     def pod_uids(self) -> list[str]:
@@ -118,10 +121,14 @@ class Ledger:
             if pod.terminating:
                 raise BindRefusedError("it is being deleted")
             node, placed = self._check_at_bind(pod, name), replace(pod, node=name)
-            if node and node.cards and pod.share:
-                placed = replace(placed, cards=choose_cards(node.cards, node.card_usage(), pod.share))
+            placed, notes = self._as_holder(placed) if placed.holder else placed, {}
+            if node and node.gpus.places_shares and pod.share:
+                placed = node.given_cards(placed)
+                notes = annotations_for(
+                    pod.share, [each for each in node.cards().held if each.id in placed.cards]
+                )
             self._cache.reserve(placed)
-            return Reservation(placed, is_new=True)
+            return Reservation(placed, is_new=True, annotations=notes)
 
     def correct_reservation(self, bound: PodInfo) -> None:
         """Moves a reservation to where its pod really is, unless the watch has shown that already."""
@@ -150,7 +157,7 @@ class Ledger:
             if judge(columns, pod).refused:
                 return False
             # On other nodes the scheduler's own count is exact.
-            limited = (columns["guarded"] | (columns["in_pool"] & bool(pod.share))).tolist()
+            limited = (columns["guarded"] | ((columns["held_cards"] > 0) & bool(pod.share))).tolist()
             self._holds.put(Hold(pod, list(compress(names, limited))))
             return True
 
@@ -166,6 +173,40 @@ class Ledger:
     def holds(self) -> list[Hold]:
         with self._lock:
             return list(self._holds.by_pod.values())
+
+    # Holders
+
+    def holders(self) -> list[PodInfo]:
+        with self._lock:
+            return list(self._cache.holders.values())
+
+    def retire_holder(self, uid: str) -> bool:
+        """Closes its card to shares before it is deleted, unless one is on it or has been promised it."""
+        with self._lock:
+            pod = self._cache.watched.get(uid)
+            if not (pod and pod.holder):
+                return False
+            node = self.node_with_promises(pod.node, pod)
+            if node and any(card.used and card.id == pod.holder.card for card in node.cards().shared):
+                return False
+            self._retired_holders.add(uid)
+            self.put_pod(pod)
+            return True
+
+    def reinstate_holder(self, pod: PodInfo) -> None:
+        """After a deletion that failed."""
+        with self._lock:
+            self._retired_holders.discard(pod.uid)
+            if (now := self._cache.watched.get(pod.uid)) and now.holder:
+                self.put_pod(replace(now, holder=replace(now.holder, leaving=now.terminating)))
+
+    def learn(self, name: str, lessons: Lessons) -> None:
+        with self._lock:
+            before = self._lessons.pop(name, Lessons())
+            if lessons != Lessons():
+                self._lessons[name] = lessons
+            if lessons != before:
+                self._read_node_again(name)
 
     # Preemption
 
@@ -211,6 +252,21 @@ class Ledger:
             cache = self._cache
             node = self._read(sent[name]).holding(cache.entry(name).requested) if sent else cache.node(name)
             return self._promises.node_for(for_pod, name, node) if node and for_pod else node
+
+    def node_with_promises(self, name: str, but: PodInfo) -> NodeInfo | None:
+        """With the room that is promised to every other pod, of whatever priority."""
+        with self._lock:
+            node = self._cache.node(name)
+            asking = replace(but, priority=LOWEST_PRIORITY, uid="" if but.node else but.uid)
+            return node and self._promises.node_for(asking, name, node)
+
+    def node_object(self, name: str) -> Node | None:
+        with self._lock:
+            return self._cache.entry(name).node
+
+    def pods_on(self, name: str) -> list[PodInfo]:
+        with self._lock:
+            return list(self._cache.entry(name).pods.values())
 
     def node_state(self, name: str) -> NodeState | None:
         with self._lock:
@@ -262,12 +318,23 @@ class Ledger:
             return self._table.generation, names
 
     def _read(self, node: Node) -> NodeInfo:
-        info = node_info_of(node, self._custom_node_resources.annotations(node.metadata.name), self._settings)
+        custom = self._custom_node_resources.annotations(node.metadata.name)
+        info = node_info_of(node, custom, self._settings, self._lessons.get(node.metadata.name, Lessons()))
         before = self._cache.entry(node.metadata.name).info
         was_raised = before and (before.cpu.raised or before.cpu.once_raised)
         if self._settings.publish_allocatable and (was_raised or info.cpu.ratio.source != "default"):
             return replace(info, cpu=replace(info.cpu, once_raised=True))
         return info
+
+    def _as_holder(self, pod: PodInfo) -> PodInfo:
+        """Anyone can set the label. Outside our namespace, the pod is a whole-GPU pod like any other."""
+        if not pod.holder or self._settings.helper_namespace not in (None, pod.namespace):
+            return replace(pod, holder=None)
+        return (
+            replace(pod, holder=replace(pod.holder, leaving=True))
+            if pod.uid in self._retired_holders
+            else pod
+        )
 
     def _read_node_again(self, name: str) -> None:
         with self._lock:

@@ -12,7 +12,6 @@ from msgspec.structs import replace
 
 from extender.fit.node_info import NodeInfo
 from extender.fit.pod_info import PodInfo
-from extender.gpu.card_choice import choose_cards
 
 
 class Nominations:
@@ -69,11 +68,11 @@ def excess_milli(node: NodeInfo, pods: Iterable[PodInfo], nominated: list[PodInf
 
 def with_nominated(node: NodeInfo, pods: Collection[PodInfo], nominated: list[PodInfo]) -> NodeInfo:
     """A nominated share counts on the cards that its victims are leaving, however full they still are."""
-    if not (node.cards and any(pod.share for pod in nominated)):
+    if not any(pod.share for pod in nominated):
         return node.plus(nominated)
-    cards, later = node.cards, node.minus(pod for pod in pods if pod.terminating)
+    later = node.minus(pod for pod in pods if pod.terminating)
     for pod in sorted(nominated, key=lambda pod: (-pod.priority, pod.uid)):
-        placed = replace(pod, cards=choose_cards(cards, later.card_usage(), pod.share)) if pod.share else pod
+        placed = later.given_cards(pod)
         node, later = node.plus([placed]), later.plus([placed])
     return node
 

@@ -42,6 +42,8 @@ class RefusedPods:
         # An attempt is open until preemption has looked at it, and unhelped if that found no victims.
         self._open: dict[str, Attempt] = {}
         self._unhelped: dict[str, Attempt] = {}
+        # For each share, all the nodes that the scheduler last sent.
+        self._offered: dict[str, int] = {}
         self._bits: dict[str, int] = {}
         self._oldest_generation: int | None = None
 
@@ -57,6 +59,22 @@ class RefusedPods:
             if len(self._refusals) > MAX_PODS:
                 self._forget(next(iter(self._refusals)))
             return not known
+
+    def offer(self, uid: str, nodes: Sequence[str]) -> None:
+        with self._lock:
+            if uid in self._refusals:
+                self._offered[uid] = self._bits_of(nodes)
+
+    def offers(self) -> dict[str, int]:
+        """`names_in` turns one into names."""
+        with self._lock:
+            return dict(self._offered)
+
+    def offered(self, name: str) -> list[str]:
+        """The shares that were offered this node."""
+        with self._lock:
+            bit = self._bits_of([name]) & ~1
+            return [uid for uid, nodes in self._offered.items() if nodes & bit]
 
     def adopt(self, uid: str) -> None:
         """For a pod that an earlier process refused, we know not where."""
@@ -102,9 +120,12 @@ class RefusedPods:
             return dict(self._unhelped)
 
     def nodes_of(self, attempt: Attempt) -> list[str]:
+        return self.names_in(attempt.nodes)
+
+    def names_in(self, nodes: int) -> list[str]:
         with self._lock:
             names = list(self._bits)
-        bits = f"{attempt.nodes >> 1:b}"[::-1]
+        bits = f"{nodes >> 1:b}"[::-1]
         return [name for name, bit in zip(names, bits, strict=False) if bit == "1"]
 
     def take(self) -> tuple[dict[str, Refusal], int | None]:
@@ -120,14 +141,14 @@ class RefusedPods:
             return [uid for uid in uids if uid in self._refusals and self._refusals[uid].nodes & bits]
 
     def _forget(self, uid: str) -> None:
-        for store in (self._refusals, self._open, self._unhelped):
+        for store in (self._refusals, self._open, self._unhelped, self._offered):
             store.pop(uid, None)
 
     def _learn(self, nodes: Sequence[str]) -> None:
         new = [name for name in nodes if name not in self._bits]
         if len(self._bits) + len(new) > MAX_NODE_NAMES:
             self._bits, new = {}, list(nodes[:MAX_NODE_NAMES])
-            self._open, self._unhelped = {}, {}
+            self._open, self._unhelped, self._offered = {}, {}, {}
             self._refusals = {
                 uid: replace(each, nodes=_EVERYWHERE) if each.nodes else each
                 for uid, each in self._refusals.items()

@@ -54,6 +54,7 @@ def variants(workload, rounds):
         pod["metadata"]["annotations"] |= {"gpu-fraction": "0.25"} if number % 2 else {"gpu-memory": "8192"}
     nodes = workload.cluster.get(NODES + "?limit=1000")["items"]
     cpu, gpu, limited, whole, loads = [], [], [], [], []
+    workload.add_shares()
     with ours(workload.cluster) as extender:
         client = Client(extender.port)
         for _ in range(2 * rounds):
@@ -67,6 +68,7 @@ def variants(workload, rounds):
             started = time.perf_counter()
             json.loads(body)
             loads.append(time.perf_counter() - started)
+    workload.remove_pods("gpu")
     cpu, gpu, limited, whole, loads = (median(each) * 1000 for each in (cpu, gpu, limited, whole, loads))
     print(f"\nfilter + prioritize, {count:,} nodes of 8 cards")
     print(

@@ -3,7 +3,7 @@
 import shlex
 from contextlib import contextmanager
 
-from tests.builders import POOL, pod
+from tests.builders import pod
 from tests.harness.processes import Extender, Process, free_port, session
 
 OURS, NONE = "fit-extender", "no extender"
@@ -11,7 +11,8 @@ OURS, NONE = "fit-extender", "no extender"
 
 def ours(cluster, *arguments):
     """With every feature on."""
-    return Extender("--kubeconfig", cluster.kubeconfig, "--gpu-pool", POOL, *arguments, ready="slow")
+    helpers = "--helper-namespace=default", "--helper-image=fit-extender"
+    return Extender("--kubeconfig", cluster.kubeconfig, *helpers, *arguments, ready="slow")
 
 
 @contextmanager

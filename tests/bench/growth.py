@@ -1,13 +1,18 @@
-"""How filter and preempt grow with nominated pods, volumes and disruption budgets. It needs no cluster."""
+"""How filter, preempt and the plan of holders grow with their input. It needs no cluster."""
 
 import time
 from statistics import median
+from types import SimpleNamespace
 
+from extender.controllers.context import Context
+from extender.controllers.holders.pods import HolderPods
+from extender.controllers.holders.waiting import Outlook, WaitingSharesController
+from extender.fit.reasons import Reason
 from extender.scheduling.preempt import Victims
 from extender.scheduling.service import Scheduling
 from extender.settings import Settings
 from extender.state.cluster import ClusterState
-from tests.builders import budget, node, pod, pod_info, put, with_claim
+from tests.builders import POOL, budget, gpu_node, node, pod, pod_info, put, share, with_claim
 
 
 def _scheduling(nodes, *trees):
@@ -63,7 +68,34 @@ def _preempt(nodes):
     )
 
 
+def _plan_holders(nodes):
+    """Two waiting shares of mixed sizes for each node, and every node offered to each."""
+    settings, names = Settings(gpu_pool=POOL), [f"n{number}" for number in range(nodes)]
+    said = {
+        "type": "PodScheduled",
+        "status": "False",
+        "reason": "Unschedulable",
+        "message": Reason.CARD_NOT_HELD,
+    }
+    sizes = "0.1", "0.25", "0.6", "8192"
+    shares = [
+        share(f"s{n}", sizes[n % 4], cpu=1 + n % 3, status={"conditions": [said]}) for n in range(2 * nodes)
+    ]
+    state = put(ClusterState(settings), *(gpu_node(name, cards=8) for name in names), *shares)
+    scheduling = Scheduling(state, settings)
+    for each in shares:
+        scheduling.filter.for_scheduler(pod_info(each), names, None, 0)
+    context = Context(state, settings, None, None, SimpleNamespace(leads=lambda: False))
+    return _milliseconds(
+        lambda n: WaitingSharesController(context, HolderPods(context), Outlook()).reconcile(), 5
+    )
+
+
 def measure():
+    small, large = _plan_holders(100), _plan_holders(1000)
+    print(
+        f"\nholders for 200 shares on 100 nodes: {small:.0f} ms; ten times both: {large:.0f} ms, {large / small:.1f}x"
+    )
     print("\nwithout HTTP, 5,000 nodes, limit=500")
     print("  filter with nominated pods: " + ", ".join(f"{n}: {_filter(n):.2f} ms" for n in (0, 50, 500)))
     print(

@@ -140,6 +140,16 @@ class Workload:
         self._copy("pods/default", ((name, rng.choice(stored), {blank: rng.choice(hosts)}) for name in names))
         return names
 
+    def add_shares(self):
+        """On every node, a held card that is a quarter full."""
+        blank = node_name(8_999_999)
+        holder = builders.holder(on=blank, name=f"gpu-holder-{blank}")
+        for tree in (holder, builders.share(f"gpu-share-{blank}", "0.25", cards="GPU-0", on=blank)):
+            stored, name = self._stored(tree, PODS, "pods/default"), tree["metadata"]["name"]
+            self._copy(
+                "pods/default", ((name.replace(blank, host), stored, {blank: host}) for host in self.names)
+            )
+
     def churn(self, per_second):
         """For ever: running pods that come and go, ten events at a time."""
         self._etcd, blank = session(), node_name(8_999_999)

@@ -4,10 +4,11 @@ from functools import partial
 
 import pytest
 
-from tests.builders import POOL, PRIORITY_CLASSES
+from tests.builders import PRIORITY_CLASSES
 from tests.e2e.installation import Installation
 from tests.harness import audit, binaries
 from tests.harness.cluster import COLLECTIONS, Cluster
+from tests.harness.kubelets import Kubelets
 from tests.harness.processes import Extender, can_set_hostnames, wait_for
 from tests.harness.proxy import Proxy
 
@@ -49,7 +50,7 @@ def shared_cluster(new_cluster):
 def installation(new_cluster):
     with new_cluster() as cluster, ExitStack() as stack:
         cluster.create_all(PRIORITY_CLASSES)
-        yield Installation(cluster, stack, f"gpuPool={POOL}")
+        yield Installation(cluster, stack)
 
 
 @pytest.fixture
@@ -97,9 +98,7 @@ class Starter:
         return self(Proxy(self._cluster))
 
     def extender(self, *flags, via=None, **options):
-        return self(
-            Extender("--kubeconfig", via or self._cluster.kubeconfig, "--gpu-pool", POOL, *flags, **options)
-        )
+        return self(Extender("--kubeconfig", via or self._cluster.kubeconfig, *flags, **options))
 
     def pair(self, *flags, via=None):
         extender = self.extender(*flags, via=via)
@@ -121,6 +120,11 @@ class Starter:
 def start(cluster):
     with ExitStack() as stack:
         yield Starter(cluster, stack)
+
+
+@pytest.fixture
+def kubelets(cluster, start):
+    return start(Kubelets(cluster))
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ import shutil
 
 import yaml
 
-from tests.builders import RAISED, TAINTS, node, pod, ready
+from tests.builders import HOLDER, RAISED, TAINTS, node, pod, ready
 from tests.harness.cluster import COLLECTIONS, NODES, SHORT_LEASE, shipped_scheduler_config
 from tests.harness.processes import EXTENDER, ROOT, Extender, free_port, wait_for
 
@@ -13,6 +13,8 @@ CHART = ROOT / "config/chart"
 NAMESPACE = "fit-extender"
 LEASES = f"/apis/coordination.k8s.io/v1/namespaces/{NAMESPACE}/leases"
 PLACEHOLDERS = f"/api/v1/namespaces/{NAMESPACE}/pods?labelSelector=fit-extender/placeholder-for"
+HOLDERS = f"/api/v1/namespaces/{NAMESPACE}/pods?labelSelector={HOLDER}"
+EVENTS = "/api/v1/namespaces/default/events"
 
 
 def ours(name, cpu=1, **rest):
@@ -76,6 +78,14 @@ class Installation:
         self.webhook = self._run("webhook", container, ca=False, port=self._webhook_port)
         wait_for(self.webhook_answers, "the API server to reach the webhook")
 
+    def mount_helpers(self):
+        """What a kubelet does within a minute of each change to the ConfigMap."""
+        folder = self._folder.with_name("mounted-helpers")
+        folder.mkdir(exist_ok=True)
+        stored = self.cluster.get(f"/api/v1/namespaces/{NAMESPACE}/configmaps/fit-scheduler-helpers")
+        for name, text in stored["data"].items():
+            (folder / name).write_text(text)
+
     def webhook_answers(self):
         probe = pod("probe", labels={"gpu-fraction": "x"})
         reply = self.cluster.request("POST", COLLECTIONS["Pod"] + "?dryRun=All", probe)
@@ -108,7 +118,13 @@ class Installation:
 
     def clear(self):
         kinds = "Deployment", "ReplicaSet", "StatefulSet", "Pod", "PersistentVolumeClaim", "PersistentVolume"
-        collections = *(COLLECTIONS[kind] for kind in (*kinds, "StorageClass", "Node")), LEASES, PLACEHOLDERS
+        collections = (
+            *(COLLECTIONS[kind] for kind in (*kinds, "StorageClass", "Node")),
+            LEASES,
+            PLACEHOLDERS,
+            HOLDERS,
+            EVENTS,
+        )
 
         def is_empty(collection):
             """A controller may not have heard yet that its object is gone, and make one more pod."""

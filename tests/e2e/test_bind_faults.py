@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.builders import CARDS, gpu_node, node, pod, share
+from tests.builders import CARDS, held, node, pod, share
 from tests.harness.cluster import PODS
 from tests.harness.processes import wait_for
 from tests.harness.proxy import BINDING, POD_LIST
@@ -72,13 +72,13 @@ def test_someone_else_bound_it_first(cluster, scene):
 
 
 def test_the_pod_changed_since_we_saw_it(cluster, start):
-    _, stale = cluster.create_all([gpu_node(), share()])
+    *_, stale = cluster.create_all([*held(), share()])
     proxy = start.proxy()
-    extender = start.extender(via=proxy.kubeconfig)
+    extender = start.extender("--helper-namespace=default", "--helper-image=image", via=proxy.kubeconfig)
     proxy.events_flow.clear()
     cluster.patch(f"{PODS}/share", {"metadata": {"annotations": {"gpu-fraction-num-devices": "2"}}})
     assert extender.bind(stale, "gpu") == ""
-    assert cluster.pods()["share"]["metadata"]["annotations"][CARDS] == "0,1"
+    assert cluster.pods()["share"]["metadata"]["annotations"][CARDS] == "GPU-0,GPU-1"
 
 
 @pytest.mark.parametrize("again", [False, True], ids=["deleted", "re-created"])

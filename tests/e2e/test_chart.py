@@ -9,13 +9,6 @@ from tests.e2e.installation import CHART, LEASES, NAMESPACE, ours
 from tests.harness.cluster import PODS, shipped_scheduler_config
 from tests.harness.processes import ROOT, run_extender, wait_for
 
-RUNTIME_CLASS = {
-    "apiVersion": "node.k8s.io/v1",
-    "kind": "RuntimeClass",
-    "metadata": {"name": "nvidia"},
-    "handler": "nvidia",
-}
-
 
 @pytest.fixture
 def cluster(installed_cluster):
@@ -68,7 +61,7 @@ def test_the_chart_ships_the_recommended_scheduler_configuration(cluster):
 def test_beside_katalyst_nothing_of_ours_touches_nodes(cluster):
     objects = rendered(cluster, "webhook.nodes=false", "webhook.nodeKeeper=policy")
     webhooks = objects["MutatingWebhookConfiguration", "fit-webhook"]["webhooks"]
-    assert [each["clientConfig"]["service"]["path"] for each in webhooks] == ["/admit/pod"]
+    assert [each["clientConfig"]["service"]["path"] for each in webhooks] == ["/admit/pod"] * 2
     assert [kind for kind, _ in objects if "AdmissionPolicy" in kind] == []
     assert "--publish-allocatable" not in str(objects["Deployment", "fit-scheduler"])
     assert "nodes/status" not in str(objects["ClusterRole", "fit-extender"])
@@ -94,7 +87,7 @@ def test_the_policy_keeps_nodes_wherever_it_is_served(cluster, keeper, served, e
     policy = objects.get(("MutatingAdmissionPolicy", "fit-node-keeper"), {})
     assert policy.get("apiVersion") == (expected and f"{group}/{expected}")
     webhooks = objects["MutatingWebhookConfiguration", "fit-webhook"]["webhooks"]
-    assert any(each["failurePolicy"] == "Fail" for each in webhooks) == (not expected)
+    assert any(each["name"].startswith("node-status") for each in webhooks) == (not expected)
 
 
 def test_the_lease_has_a_lane_of_its_own(cluster):
@@ -155,17 +148,15 @@ def test_kubectl_apply_and_edits_of_a_bound_pod(cluster):
     denied = cluster.run("kubectl", "apply", "-f", "-", input=json.dumps(bad), check=False).stderr
     assert "fraction-value: gpu-fraction is '1.5'" in denied
     assert "device-count-value" in denied
-    cluster.run("kubectl", "apply", "-f", "-", input=json.dumps(RUNTIME_CLASS))
-    wait_for(
-        lambda: (
-            cluster.run("kubectl", "apply", "-f", ROOT / "config/examples/gpu-share.yaml", check=False).stderr
-            == ""
-        )
-    )
-    theirs = pod("theirs", notes={"gpu-fraction": "1.5"})
+    assert cluster.run("kubectl", "apply", "-f", ROOT / "config/examples/gpu-share.yaml").stderr == ""
+    assert cluster.pods()["half-a-card"]["spec"]["schedulerName"] == "fit-scheduler"
+    theirs = pod("theirs", notes={"gpu-fraction": "1.5"}, schedulerName="other")
     warning = cluster.run("kubectl", "apply", "-f", "-", input=json.dumps(theirs)).stderr
     assert warning == "Warning: this GPU share is ignored without spec.schedulerName: fit-scheduler\n"
-    cluster.create(ours("bound", on="node", notes={"gpu-fraction": "0.5"}))
+    cluster.create(ours("bound", notes={"gpu-fraction": "0.5"}))
+    cluster.request(
+        "POST", f"{PODS}/bound/binding", {"metadata": {"name": "bound"}, "target": {"name": "node"}}
+    )
     assert (
         "cannot change"
         in cluster.run("kubectl", "annotate", "pod", "bound", "fit-extender/gpu-cards=1", check=False).stderr

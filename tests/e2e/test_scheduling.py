@@ -3,8 +3,8 @@ from collections import Counter
 
 import pytest
 
-from tests.builders import CARDS, POLICY, RATIO, gpu_node, node, pod, share
-from tests.harness.cluster import COLLECTIONS, PODS, refusal_of
+from tests.builders import CARDS, POLICY, POOL, RATIO, gpu_node, node, pod, share
+from tests.harness.cluster import COLLECTIONS, HELPERS, PODS, refusal_of
 from tests.harness.processes import run_extender, wait_for
 
 
@@ -139,20 +139,21 @@ def cards(cluster):
 @pytest.mark.parametrize(
     ("host", "count", "size", "expected"),
     [
-        (gpu_node(cards=8), 24, "0.5", dict.fromkeys("01234567", 2)),
-        (gpu_node(cards=2), 3, "0.6", {"0": 1, "1": 1}),
-        (gpu_node(cards=1, memory=46068), 24, "2000", {"0": 23}),
+        ({"cards": 8}, 24, "0.5", [2] * 8),
+        ({"cards": 2}, 3, "0.6", [1, 1]),
+        ({"cards": 1, "memory": 46068}, 24, "2000", [23]),
     ],
     ids=["halves", "0.6", "MiB"],
 )
-def test_shares_fill_cards_exactly(cluster, start, settle, host, count, size, expected, killed):
-    outside = node("outside", more={"nvidia.com/gpu": "8"})
-    cluster.create_all([host, outside, *(share(f"s{n}", size) for n in range(count))])
+def test_shares_fill_cards_exactly(cluster, start, settle, kubelets, host, count, size, expected, killed):
+    kubelets.add_node(**host)
+    kubelets.add_node("outside", labels={"pool": "other"})
+    cluster.create_all(share(f"s{n}", size) for n in range(count))
     proxy = start.proxy()
     if killed:
         proxy.on("POST", lambda exchange: exchange.forward(), times=count // 3)
         late = proxy.hold("POST")
-    extender = start.pair(via=proxy.kubeconfig)
+    extender = start.pair(*HELPERS, "--gpu-pool", POOL, via=proxy.kubeconfig)
     if killed:
         wait_for(lambda: len(proxy.seen("POST")) > count // 3)
         extender.kill()
@@ -160,25 +161,33 @@ def test_shares_fill_cards_exactly(cluster, start, settle, host, count, size, ex
         extender.start()
         extender.wait_until(extender.is_ready)
         late.set()
-    assert set(settle(extender).values()) == {"gpu"}
-    assert Counter(cards(cluster).values()) == expected
+    wait_for(lambda: len(cluster.placements()) == sum(expected))
+    assert set(cluster.placements().values()) == {"gpu"}
+    assert list(Counter(cards(cluster).values()).values()) == expected
     waiting = sorted(f"default/{name}" for name in cluster.pods().keys() - cluster.placements())
     wait_for(lambda: extender.get("/demand").json()["pods"] == waiting)
-    cluster.create(gpu_node("new", cards=8))
-    assert len(settle(extender)) == count
+    kubelets.add_node("new", cards=8)
+    wait_for(lambda: len(cluster.placements()) == count)
+    settle(extender)
     wait_for(lambda: extender.get("/demand").json()["needed_devices"] == 0)
 
 
-def test_quarters_end_on_one_card_and_two_devices_get_two(cluster, start):
-    cluster.create_all(gpu_node(f"gpu-{n}") for n in range(4))
-    start.pair()
-    assert len(set(place_in_turn(cluster, (share(f"s{n}", "0.25", cpu=2) for n in range(4))).values())) == 1
-    assert set(cards(cluster).values()) == {"0"}
-    place_in_turn(
-        cluster, [share("two", devices=2, cards="7", notes={"karpenter.sh/do-not-disrupt": "false"})]
+def test_under_the_configuration_of_0_1_0_quarters_end_on_one_card_and_two_devices_get_two(
+    cluster, start, kubelets
+):
+    for number in range(4):
+        kubelets.add_node(f"n{number}")
+    start(
+        cluster.scheduler(
+            start.extender(*HELPERS).url, filterVerb="filter?limit=500", prioritizeVerb="prioritize"
+        )
     )
+    (host,) = set(place_in_turn(cluster, (share(f"s{n}", "0.25", cpu=2) for n in range(4))).values())
+    assert set(cards(cluster).values()) == {f"GPU-{host}-0"}
+    two = share("two", devices=2, cards="7", notes={"karpenter.sh/do-not-disrupt": "false"})
+    host = place_in_turn(cluster, [two])["two"]
     expected = {
-        CARDS: "0,1",
+        CARDS: f"GPU-{host}-0,GPU-{host}-1",
         "karpenter.sh/do-not-disrupt": "false",
         "cluster-autoscaler.kubernetes.io/safe-to-evict": "false",
     }

@@ -4,7 +4,7 @@ from collections import Counter
 
 import pytest
 
-from tests.builders import HOSTNAME, TAINTS, gpu_node, pod, ready, replicas, share, with_claim
+from tests.builders import HOSTNAME, pod, replicas, with_claim
 from tests.e2e.installation import ours
 from tests.harness.cluster import COLLECTIONS
 from tests.harness.processes import wait_for
@@ -99,25 +99,6 @@ def test_pack_yields_to_a_prefer_no_schedule_taint(cluster, installation, start)
     installation.add_node("empty", taints=[])
     cluster.create(pod("filler", 14, on="full"))
     assert deploy(cluster, "fit-scheduler", 3, lambda app: {}) == {"empty": 3}
-
-
-def test_cleared_room_goes_to_the_preemptor_while_a_deployment_replaces_its_victims(cluster, pair):
-    host = gpu_node(taints=TAINTS)
-    cluster.create(host | {"status": host["status"] | ready()})
-    cluster.create(share("kept", "0.3", cards="1", on="gpu", priorityClassName="top"))
-    cluster.create(share("kept-too", "0.5", cards="1", on="gpu", priorityClassName="top"))
-    cluster.create(replicas(share("small", "0.25", schedulerName="fit-scheduler"), 4, "Deployment"))
-    wait_for(lambda: hosts(cluster, "small").total() == 4)
-    cluster.create(share("large", "0.75", schedulerName="fit-scheduler", priorityClassName="high"))
-    victims = wait_for(lambda: len(names := cluster.terminating()) == 3 and names)
-    wait_for(lambda: sum(bool(cluster.refusal(name)) for name in cluster.pods()) == 1 + 3)
-    calls = 'extender_request_seconds_count{verb="filter"}'
-    for name in victims:
-        before = pair[1].metric(calls)
-        cluster.delete_pod(name)
-        wait_for(lambda before=before: pair[1].metric(calls) >= before + 4, "every waiting pod to be tried")
-    wait_for(lambda: "large" in cluster.placements())
-    assert (hosts(cluster, "small").total(), cluster.terminating()) == (1, [])
 
 
 def storage_class(provisioner):

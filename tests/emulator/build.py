@@ -2,6 +2,7 @@
 
 import shutil
 import subprocess
+import zlib
 from pathlib import Path
 
 from tests.harness.binaries import CACHE, binary
@@ -12,7 +13,7 @@ IMAGE_TAG = "emulator"
 _TRUSTED = "/etc/ssl/certs/ca-certificates.crt"
 _PYTHON = "python3", "python3-venv"
 _MACHINE = "linux-image-cloud-amd64", "systemd-sysv", "udev", "dbus", "qemu-guest-agent"
-_RUNTIME = "containerd", "containernetworking-plugins", "iptables"
+_RUNTIME = "containerd", "containernetworking-plugins", "iptables", "python3-grpcio"
 
 # Unpacking takes seconds here, and minutes in the guest.
 _UNPACK = """
@@ -33,7 +34,8 @@ def _run(*command):
 
 
 def debian(name, *packages):
-    """A root file system. It is built once, and kept."""
+    """A root file system. It is built once for each list of packages, and kept."""
+    name += f"-{zlib.crc32(str(packages).encode()):08x}"
     root, partial = FOLDER / name, FOLDER / f"{name}.partial"
     if not root.exists():
         shutil.rmtree(partial, ignore_errors=True)
@@ -100,7 +102,7 @@ def disk(folder, kubeconfig):
     shutil.copytree(Path(__file__).with_name("files"), root, dirs_exist_ok=True)
     shutil.copy(binary("kubelet"), root / "usr/local/bin")
     (root / "etc/kubernetes/kubelet.conf").write_text(kubeconfig)
-    _run("chroot", root, "systemctl", "enable", "systemd-networkd", "kubelet")
+    _run("chroot", root, "systemctl", "enable", "systemd-networkd", "kubelet", "device-plugin")
     for number, name in enumerate((images.extender(), images.scheduler(), images.sandbox())):
         images.save(name, root / f"tmp/{number}.tar")
     _run("unshare", "--mount", "--pid", "--net", "--fork", "chroot", root, "sh", "-ec", _UNPACK)

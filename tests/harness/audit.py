@@ -3,8 +3,9 @@
 import json
 from fractions import Fraction
 
-from tests.builders import CARDS, ORIGINAL, POLICY, RATIO
+from tests.builders import CARD, CARDS, GPU, HOLDER, ORIGINAL, POLICY, RATIO
 from tests.harness.cluster import NODES, PODS
+from tests.harness.kubelets import whole_gpus
 
 
 def milli(text):
@@ -19,7 +20,8 @@ class Tally:
         self.allocatable = milli(node["status"]["allocatable"]["cpu"])
         self.static = notes.get(POLICY) != "none"
         self.card_mib = int(labels.get("nvidia.com/gpu.memory", 0))
-        self.cards = [Fraction(0)] * int(labels.get("nvidia.com/gpu.count", 0))
+        self.gpus = int(node["status"]["allocatable"].get(GPU, 0))
+        self.cards = {}  # the part of each that shares use, by UUID
         self.pinned = self.shared = 0
         self.node, self.pods = node, list(pods)
         for pod in self.pods:
@@ -29,7 +31,10 @@ class Tally:
                 cards = pod["metadata"]["annotations"][CARDS].split(",")
                 assert len(set(cards)) == _devices(pod), pod["metadata"]
                 for card in cards:
-                    self.cards[int(card)] += size
+                    self.cards[card] = self.cards.get(card, 0) + size
+        holders = [each["metadata"] for each in self.pods if HOLDER in each["metadata"].get("labels", {})]
+        self.held = [each["annotations"].get(CARD) for each in holders]
+        self.whole = sum(map(whole_gpus, self.pods)) - len(holders)
 
     def _cost(self, pod):
         cpu = milli(pod["spec"]["containers"][0]["resources"].get("requests", {}).get("cpu", "0"))
@@ -54,7 +59,9 @@ class Tally:
     def has_room_for(self, pod):
         (pinned, shared), size = self._cost(pod), self._share(pod)
         cpu_fits = not (pinned or shared) or int(pinned * self.ratio) + shared <= self.free
-        return cpu_fits and (not size or sum(used + size <= 1 for used in self.cards) >= _devices(pod))
+        unused = self.gpus - self.whole - len(self.cards)
+        with_room = unused + sum(used + size <= 1 for used in self.cards.values())
+        return cpu_fits and whole_gpus(pod) <= unused and (not size or with_room >= _devices(pod))
 
 
 def _devices(pod):
@@ -63,26 +70,40 @@ def _devices(pod):
 
 def recount(cluster):
     """Each node's tally, and the pods that wait."""
-    pods = [pod for pod in cluster.pods().values() if pod["status"]["phase"] not in ("Succeeded", "Failed")]
+    everything = [*cluster.pods().values(), *cluster.holders()]
+    pods = [pod for pod in everything if pod["status"]["phase"] not in ("Succeeded", "Failed")]
     nodes = {node["metadata"]["name"]: node for node in cluster.get(NODES)["items"]}
     tallies = {
         name: Tally(node, (pod for pod in pods if pod["spec"].get("nodeName") == name))
         for name, node in nodes.items()
     }
-    return tallies, [pod for pod in pods if "nodeName" not in pod["spec"]]
+    return tallies, [
+        pod for pod in pods if "nodeName" not in pod["spec"] and pod["metadata"]["namespace"] == "default"
+    ]
 
 
 def oversubscribed(tallies):
-    return [name for name, tally in tallies.items() if tally.free < 0 or max(tally.cards, default=0) > 1]
+    return [
+        name for name, tally in tallies.items() if tally.free < 0 or max(tally.cards.values(), default=0) > 1
+    ]
+
+
+def misheld(tallies):
+    """The nodes where the cards that have shares are not just those that are held, once each."""
+    return {
+        name: (each.held, list(each.cards))
+        for name, each in tallies.items()
+        if sorted(map(str, each.held)) != sorted(each.cards)
+    }
 
 
 def differences(tallies, extender):
     ours = {
-        name: (each["pinned_milli"], each["shared_milli"], each["free_milli"], each["cards"])
+        name: (each["pinned_milli"], each["shared_milli"], each["free_milli"], _used_cards(each))
         for name, each in extender.accounts().items()
     }
     theirs = {
-        name: (each.pinned, each.shared, each.free, list(map(float, each.cards)))
+        name: (each.pinned, each.shared, each.free, {card: float(used) for card, used in each.cards.items()})
         for name, each in tallies.items()
     }
     return {
@@ -90,6 +111,10 @@ def differences(tallies, extender):
         for name in ours | theirs
         if ours.get(name) != theirs.get(name)
     }
+
+
+def _used_cards(account):
+    return {card["id"]: card["used"] for card in account["shared_cards"] if card["used"]}
 
 
 def stranded(tallies, waiting):
@@ -139,7 +164,14 @@ def outranking(tallies, waiting):
     """The pods that wait, though they may preempt and would fit a node without its lower pods."""
 
     def would_fit(pod, tally):
-        kept = (each for each in tally.pods if each["spec"]["priority"] >= pod["spec"]["priority"])
+        kept = [each for each in tally.pods if each["spec"]["priority"] >= pod["spec"]["priority"]]
+        lower = [each for each in tally.pods if each not in kept]
+        # A share gains no card from a whole-GPU pod, nor a whole-GPU pod from a share.
+        kept += [
+            each
+            for each in lower
+            if (CARDS in each["metadata"].get("annotations", {}) if whole_gpus(pod) else whole_gpus(each))
+        ]
         return Tally(tally.node, kept).has_room_for(pod)
 
     preemptors = (

@@ -8,12 +8,14 @@ from concurrent.futures import ThreadPoolExecutor
 
 import yaml
 
+from tests.builders import HOLDER
 from tests.harness.binaries import MINOR, binary
 from tests.harness.certificates import Authority
 from tests.harness.processes import ENVIRONMENT, ROOT, Process, free_port, session, wait_for
 
 PODS = "/api/v1/namespaces/default/pods"
 NODES = "/api/v1/nodes"
+HELPERS = "--helper-namespace=kube-public", "--helper-image=fit-extender"
 COLLECTIONS = {
     "Pod": PODS,
     "Node": NODES,
@@ -47,6 +49,7 @@ class Cluster:
     flags = (
         "--advertise-address=127.0.0.1",
         "--service-cluster-ip-range=127.200.0.0/24",
+        "--kubelet-preferred-address-types=InternalIP",
         "--disable-admission-plugins=TaintNodesByCondition,ServiceAccount",
     )
 
@@ -192,6 +195,14 @@ class Cluster:
             name: pod["spec"]["nodeName"] for name, pod in self.pods().items() if "nodeName" in pod["spec"]
         }
 
+    def holders(self):
+        return self.get(f"/api/v1/pods?labelSelector={HOLDER}")["items"]
+
+    def events(self, reason):
+        """The messages, by the name of the object that each is about."""
+        found = self.get(f"/api/v1/events?fieldSelector=reason={reason}")["items"]
+        return {each["involvedObject"]["name"]: each["message"] for each in found}
+
     def terminating(self):
         return sorted(name for name, each in self.pods().items() if "deletionTimestamp" in each["metadata"])
 
@@ -205,6 +216,7 @@ class Cluster:
     def clear(self):
         for kind in ("Pod", "Node", "PodDisruptionBudget"):
             self.request("DELETE", COLLECTIONS[kind] + "?gracePeriodSeconds=0")
+        self.request("DELETE", "/api/v1/namespaces/kube-public/pods?gracePeriodSeconds=0")
 
     def run(self, tool, *arguments, check=True, **options):
         """kubectl or helm."""

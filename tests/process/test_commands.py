@@ -69,6 +69,7 @@ def test_a_file_past_the_limit_is_refused_unread(tmp_path):
         ("serve --kubeconfig setup.cfg", "setup.cfg: not a usable kubeconfig"),
         ("serve --demo --listen 8888", "HOST:PORT"),
         ("serve --demo --gpu-pool a:b", "--gpu-pool"),
+        ("serve --gpu-pool a=b", "--helper-namespace and --helper-image"),
         ("serve --demo --client-ca ca.crt", "--tls-cert"),
         ("serve --demo --publish-allocatable", "need a cluster"),
         ("serve --lease kube-scheduler", "NAMESPACE/NAME"),

@@ -5,7 +5,7 @@ from contextlib import suppress
 from msgspec.structs import replace
 
 from extender.errors import BindRefusedError
-from tests.builders import POLICY, RATIO, gpu_node, node, pod, pod_info, put, share
+from tests.builders import POLICY, RATIO, gpu_node, holder, node, pod, pod_info, put, share
 
 NAMES = [f"n{number}" for number in range(6)]
 
@@ -35,10 +35,18 @@ def random_pod(rng, name, bound):
         settings |= {"on": rng.choice(NAMES), "status": {"phase": rng.choice(["Running"] * 9 + ["Failed"])}}
     elif rng.random() < 0.3:
         settings["status"] = {"nominatedNodeName": rng.choice(NAMES)}
+    if bound and rng.random() < 0.35:
+        return holder(rng.choice([None, "GPU-0", "GPU-0", "GPU-1"]), settings["on"], 24576, name=name)
     if rng.random() < 0.5:
         return pod(name, gpus=1 if rng.random() < 0.05 else None, **settings)
     size = rng.choice(["0.1", "0.5", "0.75", "8192", "30000", "1.5"])
-    return share(name, size, rng.choice([None, None, 2]), rng.choice([None, "0", "1", "0,1"]), **settings)
+    return share(
+        name,
+        size,
+        rng.choice([None, None, 2]),
+        rng.choice([None, None, "1", "GPU-0", "GPU-0,GPU-1"]),
+        **settings,
+    )
 
 
 def play(rng, state):

@@ -47,7 +47,7 @@ spec:
       {{- include "fit.labels" . | nindent 6 }}
 {{- end }}
 
-{{/* The next five take $. This one is empty beside Katalyst, which raises nodes itself. */}}
+{{/* The next ones take $. This one is empty beside Katalyst, which raises nodes itself. */}}
 {{- define "fit.publishes" -}}
 {{ if and .Values.webhook.enabled .Values.webhook.nodes }}true{{ end }}
 {{- end }}
@@ -82,6 +82,15 @@ v1beta1
 {{ ternary "v1" "v1beta1" (semverCompare ">=1.36.0-0" .Capabilities.KubeVersion.Version) }}
 {{- end }}
 {{- end }}
+{{- end }}
+
+{{- define "fit.runtimeClass" -}}
+{{ ternary .Values.runtimeClass "nvidia" (hasKey .Values "runtimeClass") }}
+{{- end }}
+
+{{/* The other schedulers whose shares we take over, separated by commas. */}}
+{{- define "fit.takeOverShares" -}}
+{{ ternary .Values.takeOverShares (list "default-scheduler") (hasKey .Values "takeOverShares") | join "," }}
 {{- end }}
 
 {{/* In CEL, the annotations that we store on a node. */}}

@@ -29,16 +29,19 @@ rules:
   - apiGroups: [""]
     resources: [events]
     verbs: [create]
+  - apiGroups: [node.k8s.io]
+    resources: [runtimeclasses]
+    verbs: [get]
   {{- if include "fit.publishes" . }}
   - apiGroups: [""]
     resources: [nodes/status]
     verbs: [patch]
+  {{- end }}
   {{- if ne .Values.schedulerName "default-scheduler" }}
-  # For the taint that keeps other schedulers off a shrinking node.
+  # For the taints that keep other schedulers off a node that is shrinking, or has lost a holder.
   - apiGroups: [""]
     resources: [nodes]
     verbs: [patch]
-  {{- end }}
   {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

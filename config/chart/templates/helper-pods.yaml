@@ -1,6 +1,7 @@
 {{- $me := list . "helpers" }}
 {{- $owner := printf "%s-helpers" .Values.schedulerName }}
 # It owns the pods that the extender creates, so that they go with the release.
+# The extender adds a key that tells the webhook whether the shares' RuntimeClass exists.
 apiVersion: v1
 kind: ConfigMap
 metadata:
@@ -8,6 +9,18 @@ metadata:
   namespace: {{ .Release.Namespace | quote }}
   labels:
     {{- include "fit.labels" $me | nindent 4 }}
+data:
+  image-pull-secrets: "{{ range .Values.imagePullSecrets }}{{ .name }} {{ end }}"
+---
+apiVersion: scheduling.k8s.io/v1
+kind: PriorityClass
+metadata:
+  name: {{ .Values.schedulerName }}-holder
+  labels:
+    {{- include "fit.labels" $me | nindent 4 }}
+value: 1000000000
+preemptionPolicy: Never
+description: Pods that hold a GPU card for shares. They are not preempted, and preempt nothing.
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -18,9 +31,12 @@ rules:
     resources: [pods]
     verbs: [create]
   - apiGroups: [""]
+    resources: [pods/log]
+    verbs: [get]
+  - apiGroups: [""]
     resources: [configmaps]
     resourceNames: [{{ $owner }}]
-    verbs: [get]
+    verbs: [get, patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

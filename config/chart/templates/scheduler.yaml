@@ -71,6 +71,7 @@ spec:
             {{- if hasKey .Values "maxPlaceholders" }}
             - --max-placeholders={{ int .Values.maxPlaceholders }}
             {{- end }}
+            - --runtime-class={{ include "fit.runtimeClass" . }}
             - --strategy={{ .Values.strategy }}
             - {{ print "--scaling-namespace=" .Values.scalingNamespace | quote }}
             - --log-level={{ .Values.logLevel }}

@@ -41,6 +41,14 @@ until its node is about to lose the pods anyway, which is 5 minutes after it was
   timestamp(ready[1].lastHeartbeatTime) - timestamp(ready[0].lastTransitionTime) < duration('4m')))
 {{- end }}
 
+{{/* Beside a whole GPU, the keys are no share: such a pod is either denied, or not ours. */}}
+{{- define "fit.isOurShare" -}}
+object.spec.schedulerName in {{ append (include "fit.takeOverShares" . | splitList ",") .Values.schedulerName | compact | uniq | toJson }} &&
+has(object.metadata.annotations) && object.metadata.annotations.exists(key, object.metadata.annotations[key] != '' &&
+  key.matches('^(gpu-fraction|gpu-memory|nvidia[.]com/container[.].*[.]gpu-memory[.](request|limit))$')) &&
+!object.spec.containers.exists(each, each.?resources.?limits[?'nvidia.com/gpu'].hasValue())
+{{- end }}
+
 {{- if .Values.webhook.enabled }}
 {{- $me := list . "webhook" }}
 {{- $name := include "fit.name" $me }}
@@ -116,6 +124,17 @@ webhooks:
           {{- include "fit.mustWait" . | nindent 10 }})
       {{- end }}
   {{- end }}
+  # Without our edits, a share would run with no card.
+  - name: share.fit-extender.internal
+    failurePolicy: Fail
+    reinvocationPolicy: IfNeeded
+    {{- include "fit.webhookClient" (list . $ca "/admit/pod") | nindent 4 }}
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods]}
+    matchConditions:
+      - name: our-share
+        expression: >-
+          {{- include "fit.isOurShare" . | nindent 10 }}
   - name: pod.fit-extender.internal
     failurePolicy: Ignore
     # Another webhook may set the scheduler or the annotations after us.
@@ -129,7 +148,10 @@ webhooks:
           object.spec.schedulerName == '{{ .Values.schedulerName }}' || oldObject == null && (
             has(object.metadata.labels) && ['gpu-fraction', 'gpu-memory'].exists(key, key in object.metadata.labels) ||
             has(object.metadata.annotations) && object.metadata.annotations.exists(key,
-              key.matches('^((?i)gpu|kai[.]scheduler/gpu-fraction$|nvidia[.]com/(container[.]|gpu[.]memory$))')))
+              key.matches('^((?i)gpu|mps$|kai[.]scheduler/(gpu-|container[.])|nvidia[.]com/(container[.]|gpu[.]memory$))')))
+      - name: not-answered-above
+        expression: >-
+          oldObject != null || !({{ include "fit.isOurShare" . | nindent 10 }})
       - name: new-or-annotations-edited
         expression: >-
           oldObject == null ||

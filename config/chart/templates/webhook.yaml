@@ -1,5 +1,8 @@
 {{- if .Values.webhook.enabled }}
 {{- $me := list . "webhook" }}
+{{- $class := include "fit.runtimeClass" . }}
+{{- /* Until the extender has looked, the webhook goes by what helm sees. Away from a cluster, that is nothing. */}}
+{{- $missing := and $class (lookup "v1" "Namespace" "" "kube-system") (not (lookup "node.k8s.io/v1" "RuntimeClass" "" $class)) }}
 {{ include "fit.basics" $me }}
 ---
 apiVersion: v1
@@ -38,6 +41,11 @@ spec:
             - --tls-key=/etc/fit-extender/tls.key
             - --scheduler-name={{ .Values.schedulerName }}
             - {{ print "--publisher=" (include "fit.publisher" .) | quote }}
+            - --take-over-shares={{ include "fit.takeOverShares" . }}
+            {{- if $class }}
+            - --runtime-class={{ if not $missing }}{{ $class }}{{ end }}
+            - --runtime-class-file=/etc/fit-extender-helpers/runtime-class
+            {{- end }}
             - --log-level={{ .Values.logLevel }}
             - --log-format={{ .Values.logFormat }}
           ports:
@@ -58,10 +66,13 @@ spec:
           {{- include "fit.securityContext" . | nindent 10 }}
           volumeMounts:
             - {name: tls, mountPath: /etc/fit-extender, readOnly: true}
+            - {name: helpers, mountPath: /etc/fit-extender-helpers, readOnly: true}
             - {name: tmp, mountPath: /tmp}
       volumes:
         - name: tls
           secret: {secretName: {{ include "fit.name" $me }}}
+        - name: helpers
+          configMap: {name: {{ .Values.schedulerName }}-helpers}
         - name: tmp
           emptyDir: {medium: Memory, sizeLimit: 8Mi}
 {{- end }}

@@ -9,8 +9,8 @@ from extender.settings import Settings
 
 
 class Webhook:
-    def __init__(self, scheduler="default-scheduler"):
-        settings = Settings(scheduler_name=scheduler)
+    def __init__(self, scheduler="default-scheduler", **settings):
+        settings = Settings(scheduler_name=scheduler, **settings)
         self.client = webhook_app(settings, Runner()).test_client()
 
     def admit(self, new, old=None, sub_resource="", user=None):

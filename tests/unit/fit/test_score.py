@@ -1,4 +1,4 @@
-from tests.builders import gpu_node, node, pod, share
+from tests.builders import held, node, pod, share
 
 CLUSTER = (
     *(node(name, ratio=2) for name in ("empty", "pinned", "shared", "full")),
@@ -24,10 +24,11 @@ def test_pack_tells_the_fullest_node_from_those_nearly_as_full(serve):
     assert served.scores(pod(cpu="10m")) == {"used": 1, "empty": 0}
 
 
-def test_a_used_card_scores_above_a_shared_node_above_an_empty_one(serve):
-    running = share("a", "0.5", cards="0", on="used-card"), share("b", "0.9", cards="0", on="shared")
-    served = serve(gpu_node("used-card"), gpu_node("shared"), gpu_node("empty"), node("cpu"), *running)
-    assert served.scores(share()) == {"used-card": 10, "shared": 5, "empty": 0, "cpu": 0}
+def test_the_fullest_card_scores_above_other_used_ones_above_an_empty_one(serve):
+    sizes = {"fullest": "0.5", "used": "0.25", "full": "0.9"}
+    running = (share(name, size, cards="GPU-0", on=name) for name, size in sizes.items())
+    served = serve(*(each for name in (*sizes, "empty") for each in held(name)), node("cpu"), *running)
+    assert served.scores(share()) == {"fullest": 10, "used": 5, "full": 0, "empty": 0, "cpu": 0}
 
 
 def for_scheduler(served, tree):

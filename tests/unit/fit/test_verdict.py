@@ -4,12 +4,14 @@ import pytest
 
 from extender.fit.reasons import Reason
 from tests.builders import (
+    GPU,
     KATALYST,
     ORIGINAL,
     POLICY,
     RATIO,
     container,
     gpu_node,
+    holder,
     node,
     pod,
     put,
@@ -70,10 +72,16 @@ def test_the_first_reason_in_the_documented_order_decides(serve):
     labels = {
         "pool": "other",
         "nvidia.com/gpu.product": "A100-MIG-1g",
-        "nvidia.com/gpu.count": 0,
-        "nvidia.com/gpu.memory": None,
+        "nvidia.com/gpu.sharing-strategy": "mps",
     }
-    served = serve(pod("whole", gpus=1, on="gpu"), pod("cpu", 32, on="gpu"), share("card", "0.9", on="gpu"))
+    more = {GPU: "0", "nvidia.com/gpu.shared": "4"}
+    pods = (
+        share("index", cards="0", on="gpu"),
+        share("lost", cards="GPU-9", on="gpu"),
+        pod("cpu", 32, on="gpu"),
+        pod("whole", gpus=1, on="gpu"),
+    )
+    served = serve(*pods, holder(), holder("GPU-1"))
     asking = share("asking", "8192", devices=2, cpu=1)
 
     def verdict(tree=asking):
@@ -90,19 +98,24 @@ def test_the_first_reason_in_the_documented_order_decides(serve):
         (notes, {ORIGINAL: "16"}),
         (labels, {"pool": "shares"}),
         (labels, {"nvidia.com/gpu.product": "A100"}),
-        (labels, {"nvidia.com/gpu.count": 1}),
+        (labels, {"nvidia.com/gpu.sharing-strategy": "none"}),
+        (more, {"nvidia.com/gpu.shared": "0"}),
+        (more, {GPU: "1"}),
+        ("index", None),
+        ("lost", None),
+        (more, {GPU: "2"}),
         (labels, {"nvidia.com/gpu.memory": 4096}),
-        (labels, {"nvidia.com/gpu.count": 2}),
         (labels, {"nvidia.com/gpu.memory": 16384}),
     ):
-        settings |= mended
-        put(served.state, gpu_node(notes=notes, labels=labels))
+        if mended is None:
+            served.ledger.drop_pod(f"default/{settings}")
+        else:
+            settings |= mended
+        put(served.state, gpu_node(memory=None, notes=notes, labels=labels, more=more))
         met.append(verdict())
-    for leaving in ("whole", "cpu"):
+    served.ledger.drop_pod("default/holder-gpu-gpu-1")
+    for leaving in ("cpu", "whole"):
         served.ledger.drop_pod(f"default/{leaving}")
         met.append(verdict())
     section = (ROOT / "docs/rules.md").read_text().partition("## The verdict")[2].partition("\n## ")[0]
-    documented = re.findall(r"(?m)^\| \d+ \|.*\| `(.*)` \|$", section)
-    assert sorted(documented) == sorted(Reason)
-    # No pod asks for both a share and a whole GPU.
-    assert met == [each for each in documented if each != Reason.WHOLE_GPU_POD_IN_POOL]
+    assert met == re.findall(r"(?m)^\| \d+ \|.*\| `(.*)` \|$", section) == list(Reason)

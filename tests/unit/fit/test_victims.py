@@ -1,6 +1,6 @@
 import pytest
 
-from tests.builders import budget, gpu_node, node, share
+from tests.builders import budget, gpu_node, held, holder, node, pod, share
 from tests.unit.preempting import PINNED_4, preempt, running
 
 
@@ -61,20 +61,37 @@ def test_victims(serve, objects, picked, expected):
 
 
 def test_a_share_clears_the_card_with_the_fewest_pods(serve):
-    crowded = [share(f"c{n}", "0.2", cards="0", on="gpu") for n in range(5)]
+    crowded = [share(f"c{n}", "0.2", cards="GPU-0", on="gpu") for n in range(5)]
     served = serve(
-        gpu_node(), *crowded, share("a", "0.1", cards="1", on="gpu"), share("b", "0.8", cards="1", on="gpu")
+        *held(),
+        *crowded,
+        share("a", "0.1", cards="GPU-1", on="gpu"),
+        share("b", "0.8", cards="GPU-1", on="gpu"),
     )
     victims, _ = preempt(served, share(size="0.95", priority=1), [], "gpu")
     assert sorted(victims) == ["a", "b"]
 
 
 def test_a_share_of_several_devices_clears_the_cheapest_cards(serve):
-    single = [share(f"s{card}", "0.2", cards=str(card), on="gpu") for card in range(4)]
+    single = [share(f"s{card}", "0.2", cards=f"GPU-{card}", on="gpu") for card in range(4)]
     crowded = [
-        share(f"c{card}{n}", "0.3", cards=str(card), on="gpu") for card in range(4, 8) for n in range(3)
+        share(f"c{card}{n}", "0.3", cards=f"GPU-{card}", on="gpu") for card in range(4, 8) for n in range(3)
     ]
     victims, _ = preempt(
-        serve(gpu_node(cards=8), *single, *crowded), share(size="0.9", devices=4, priority=1), [], "gpu"
+        serve(*held(cards=8), *single, *crowded), share(size="0.9", devices=4, priority=1), [], "gpu"
     )
     assert sorted(victims) == ["s0", "s1", "s2", "s3"]
+
+
+def test_a_share_evicts_no_whole_gpu_pod_for_its_card(serve):
+    served = serve(gpu_node(cards=1), pod("whole", gpus=1, on="gpu"))
+    assert preempt(served, share(priority=1), [], "gpu") is None
+
+
+def test_a_share_that_lacks_only_cpu_and_a_holder_evicts_only_for_the_cpu(serve):
+    served = serve(gpu_node(), holder(), share("a", "0.9", cards="GPU-0", on="gpu"), pod("b", 16, on="gpu"))
+    assert preempt(served, share(cpu=1, priority=1), ["b"], "gpu") == (["b"], 0)
+
+
+def test_a_holder_is_no_victim_even_if_the_scheduler_picks_it(serve):
+    assert preempt(serve(*held(cards=1)), pod(gpus=1, priority=1), ["holder-gpu-gpu-0"], "gpu") is None

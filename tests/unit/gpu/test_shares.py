@@ -13,6 +13,8 @@ PROBLEMS = [
     ({F: "0.5", N: ""}, ["device-count-value"]),
     ({N: "2"}, ["device-count-alone"]),
     ({"nvidia.com/container.main.gpus.devices": "0"}, ["container-key"]),
+    ({F: "0.5", "nvidia.com/container.main.gpu-compute.mode": "fast"}, ["compute-value"]),
+    ({F: "0.5", "nvidia.com/container.main.gpu-compute.request": "2"}, ["compute-value"]),
     ({REQUEST: "0"}, ["container-memory-value"]),
     ({REQUEST.replace("main", "ghost"): "1Gi"}, ["unknown-container"]),
     ({F: "0.5", NAME: "ghost"}, ["unknown-container"]),
@@ -64,6 +66,10 @@ def test_a_quantity_in_gpu_memory_is_turned_into_mib(serve):
     [
         ({F: "", M: ""}, None),
         ({F: ".25", N: "+2", CAP: "0.5"}, ("portion", 0.25, None, None, 2)),
+        (
+            {F: "0.5", "nvidia.com/container.main.gpu-compute.mode": "sm-sharing"},
+            ("portion", 0.5, None, None, 1),
+        ),
         ({M: "1024"}, ("memory", None, GIB, None, 1)),
         ({M: str(2**64 - 1)}, ("memory", None, 2**63 - 1, None, 1)),
         ({LIMIT: "2Gi"}, ("nv-fractions", None, 2 * GIB, 2 * GIB, 1)),

@@ -14,10 +14,12 @@ from extender.kube.selectors import matches, parse_selector
         ("zone notin (a)", False),
         ("missing!=x,!missing", True),
         ("!pool", False),
+        ("cards>3,cards<10", True),
+        ("zone>3", False),
     ],
 )
 def test_selectors(selector, expected):
-    assert matches(parse_selector(selector), {"pool": "shares", "zone": "a"}) == expected
+    assert matches(parse_selector(selector), {"pool": "shares", "zone": "a", "cards": "4"}) == expected
 
 
 @pytest.mark.parametrize("selector", ["pool: shares", "a=b,", "zone in (a", "=x"])

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.builders import listing, pod, put, share
+from tests.builders import gpu_node, listing, pod, put, share
 
 MANY = 2**63 - 1
 
@@ -62,3 +62,37 @@ def test_the_clusters_demand_has_unschedulable_shares_and_placeholders(serve):
         7,
         4,
     )
+
+
+def waiting(name, size, said="", **rest):
+    condition = {"type": "PodScheduled", "status": "False", "reason": "Unschedulable", "message": said}
+    return share(name, size, status={"conditions": [condition]}, **rest)
+
+
+@pytest.mark.parametrize(
+    ("selector", "packed", "skipped"),
+    [({}, 2, 0), ({"model": "l40"}, 3, 0), ({"model": "t4"}, 0, 3), ({"model": "unseen"}, 1, 0)],
+)
+def test_memory_shares_count_by_the_cards_that_they_could_use(serve, selector, packed, skipped):
+    sizes = {"t4": 15360, "l40": 46068, "h100": 81920}
+    nodes = (gpu_node(name, memory=size, replicas=0, labels={"model": name}) for name, size in sizes.items())
+    answer = (
+        serve(*nodes, *(waiting(name, "40960", nodeSelector=selector) for name in "abc"))
+        .client.get("/demand")
+        .json
+    )
+    assert (answer["packed_devices"], len(answer["skipped"])) == (packed, skipped)
+
+
+@pytest.mark.parametrize(
+    ("said", "needed"),
+    [
+        ("0/3 nodes are available: 3 Insufficient memory.", 1),
+        ("no nodes available to schedule pods", 1),
+        ('0/3 nodes are available: persistentvolumeclaim "absent" not found.', 0),
+        ("0/3 nodes are available: pod has unbound immediate PersistentVolumeClaims.", 0),
+    ],
+)
+def test_a_share_that_no_node_would_help_is_skipped_with_why(serve, said, needed):
+    answer = serve(waiting("waits", "0.5", said)).client.get("/demand").json
+    assert (answer["needed_devices"], said in str(answer["skipped"])) == (needed, not needed)

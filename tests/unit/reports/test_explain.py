@@ -2,6 +2,7 @@ import random
 
 import pytest
 
+from extender.fit.reasons import Reason
 from tests.builders import node, pod
 from tests.unit.seeded import play, random_pod
 
@@ -16,9 +17,10 @@ def test_explain_agrees_with_filter_and_prioritize(serve, seed):
             served.client.post("/explain", json=asking).json["nodes"],
             served.verdicts(asking),
         )
-        assert {each["name"]: each["reason"] for each in explained} == {
-            name: why.split(":")[0] for name, why in verdicts.items()
-        }
+        assert {
+            each["name"]: Reason.CARD_NOT_HELD if each["cards_to_hold"] else each["reason"]
+            for each in explained
+        } == {name: why.split(":")[0] for name, why in verdicts.items()}
         assert {each["name"]: each["score"] for each in explained} == served.scores(asking)
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.builders import KATALYST, RATIO, gpu_node, node, pod, published, share
+from tests.builders import KATALYST, RATIO, gpu_node, holder, node, pod, published, share
 
 STATIC_MEMORY = {KATALYST + "memory_overcommit_ratio": "2", KATALYST + "overcommit_memory_manager": "static"}
 FLAGS = {
@@ -15,11 +15,27 @@ FLAGS = {
     "allocatable": (published(20, ratio=2), [pod("a", 21, on="node")], "over-allocatable", "request 21 CPU"),
     "card": (
         gpu_node("node"),
-        [share(name, "0.6", cards="1", on="node") for name in "ab"],
+        [holder(on="node"), *(share(name, "0.6", cards="GPU-0", on="node") for name in "ab")],
         "over-card",
-        "card 1",
+        "card GPU-0",
     ),
-    "whole GPU": (gpu_node("node"), [pod("a", gpus=1, on="node")], "whole-gpu-pod", "share pool"),
+    "whole GPU": (gpu_node("node"), [pod("a", gpus=1, on="node")], None, ""),
+    "by index": (gpu_node("node"), [share(cards="1", on="node")], "by-index", "0.1.0"),
+    "lost": (gpu_node("node"), [share(cards="GPU-1", on="node")], "lost-card", "GPU-1"),
+    "unhealthy": (
+        gpu_node("node"),
+        [holder(on="node", notes={"fit-extender/healthy-gpus": 3})],
+        "unhealthy-card",
+        "GPU-0",
+    ),
+    "MPS": (gpu_node("node", labels={"nvidia.com/gpu.sharing-strategy": "mps"}), [], "no-shares", "MPS"),
+    "slices": (
+        gpu_node("node", replicas=8, labels={"nvidia.com/gpu.replicas": 4}),
+        [],
+        "time-sliced",
+        "its 8",
+    ),
+    "mixed": (gpu_node("node", cards=1, replicas=3), [], "mixed-cards", "only some"),
     "memory": (node(notes=STATIC_MEMORY), [], "static-memory", "memory ratio"),
 }
 

@@ -1,10 +1,10 @@
 from collections import Counter
 
-from tests.builders import RATIO, gpu_node, node, pod, share
+from tests.builders import RATIO, held, node, pod, share
 
 
 def test_the_limit_does_not_hide_cards_from_a_share(serve):
-    served = serve(*(gpu_node(f"gpu-{n}") for n in range(5)))
+    served = serve(*(each for n in range(5) for each in held(f"gpu-{n}")))
     assert len(served.ask("/filter?limit=2", share())["NodeNames"]) == 5
 
 

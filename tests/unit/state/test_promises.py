@@ -6,7 +6,7 @@ import pytest
 
 from extender.fit.columns import Columns
 from extender.fit.verdict import judge
-from tests.builders import gpu_node, node, pod, pod_info, put, share, with_claim
+from tests.builders import held, node, pod, pod_info, put, share, with_claim
 
 MARKED = "/filter?from=scheduler"
 REFUSED = {
@@ -49,13 +49,14 @@ def test_room_stays_a_preemptors_when_the_scheduler_withdraws_the_nomination_ove
 
 
 def test_a_nominated_share_counts_on_the_card_that_its_victims_are_leaving(serve):
-    leaving = share("leaving", "0.7", cards="0", on="gpu")
+    leaving = share("leaving", "0.7", cards="GPU-0", on="gpu")
     leaving["metadata"]["deletionTimestamp"] = "2030-01-01T00:00:00Z"
     nominee = share("urgent", "0.75", priority=9, status={"nominatedNodeName": "gpu"})
-    others = share("a", "0.1", cards="0", on="gpu"), share("b", "0.76", cards="1", on="gpu")
-    served = serve(gpu_node(), leaving, *others, nominee)
+    others = share("a", "0.1", cards="GPU-0", on="gpu"), share("b", "0.76", cards="GPU-1", on="gpu")
+    served = serve(*held(), leaving, *others, nominee)
     assert (
-        served.ledger.node("gpu", pod_info(pod())).card_usage()[0] > served.ledger.node("gpu").card_usage()[0]
+        served.ledger.node("gpu", pod_info(pod())).cards().shared[0].used
+        > served.ledger.node("gpu").cards().shared[0].used
     )
 
 

@@ -1,19 +1,17 @@
 """A placeholder: a pod that only we refuse, restated so that an autoscaler sees that it fits nowhere."""
 
-from typing import Any
-
 import numpy as np
+from msgspec import to_builtins
 
+from extender.controllers.helper_pods import Tree
 from extender.cpu.formula import need_milli
 from extender.fit.columns import Columns
 from extender.fit.pod_info import PodInfo
 from extender.kube import keys
 from extender.kube.decoding import convert, dig
-from extender.kube.objects import PodSpec
+from extender.kube.objects import PodSpec, Selector
 from extender.kube.quantities import cpu_text, resource_milli
 from extender.kube.requests import peak
-
-Tree = dict[str, Any]
 
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 _COPIED = ("schedulerName", "priorityClassName", "nodeSelector", "tolerations")
@@ -30,28 +28,25 @@ def placeholder_milli(refused: Columns, pod: PodInfo) -> int | None:
     return int(max(wanted, refused["unrequested_milli"].max() + 1))
 
 
-def placeholder_spec(pod: Tree, volumes: list[Tree], cpu_milli: int, image: str) -> Tree | None:
+def placeholder_spec(
+    pod: Tree, volumes: list[Tree], cpu_milli: int, gpus: int = 0, pool: Selector | None = None
+) -> Tree | None:
     """`volumes` are the pod's PersistentVolumes. None if the pod is tied to nodes that exist."""
-    spec, affinity = pod["spec"], _affinity(pod, volumes)
+    spec, affinity = pod["spec"], _affinity(pod, volumes, pool)
     terms = dig(affinity, "nodeAffinity", _REQUIRED).get("nodeSelectorTerms")
     if keys.HOSTNAME in spec.get("nodeSelector", {}) or (terms and all(map(_names_nodes, terms))):
         return None
-    others = _other_requests(spec)
+    others = _other_requests(spec) | ({keys.GPU: str(gpus)} if gpus else {})
     # Devices and huge pages cannot be requested without an equal limit.
     limits = {name: amount for name, amount in others.items() if name not in ("memory", "ephemeral-storage")}
     container = {
         "name": "placeholder",
-        "image": image,
         "resources": {"requests": others | {"cpu": cpu_text(cpu_milli)}, "limits": limits},
-        "securityContext": {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}},
     }
     return {key: spec[key] for key in _COPIED if key in spec} | {
         "affinity": affinity,
         "containers": [container],
-        "automountServiceAccountToken": False,
-        "enableServiceLinks": False,
         "terminationGracePeriodSeconds": 0,
-        "securityContext": {"runAsNonRoot": True, "seccompProfile": {"type": "RuntimeDefault"}},
     }
 
 
@@ -68,12 +63,15 @@ def _other_requests(spec: Tree) -> dict[str, str]:
     return totals
 
 
-def _affinity(pod: Tree, volumes: list[Tree]) -> Tree:
-    """What the pod and its volumes require, and the nodes that it prefers."""
+def _affinity(pod: Tree, volumes: list[Tree], pool: Selector | None) -> Tree:
+    """What the pod, its volumes and the GPU pool require, and the nodes that it prefers."""
     source, namespace = dig(pod, "spec", "affinity"), pod["metadata"]["namespace"]
     affinity = {"nodeAffinity": dict(dig(source, "nodeAffinity"))}
-    for volume in volumes:
-        if theirs := dig(volume, "spec", "nodeAffinity", "required").get("nodeSelectorTerms"):
+    required = [
+        dig(volume, "spec", "nodeAffinity", "required").get("nodeSelectorTerms") for volume in volumes
+    ]
+    for theirs in [*required, pool and [{"matchExpressions": to_builtins(pool.match_expressions)}]]:
+        if theirs:
             ours = dig(affinity, "nodeAffinity", _REQUIRED).get("nodeSelectorTerms") or [{}]
             affinity["nodeAffinity"][_REQUIRED] = {
                 "nodeSelectorTerms": [_both(a, b) for a in ours for b in theirs]

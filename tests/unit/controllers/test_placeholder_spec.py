@@ -1,6 +1,6 @@
 import pytest
 
-from extender.controllers.placeholder_pod import placeholder_milli, placeholder_spec
+from extender.controllers.placeholders.spec import placeholder_milli, placeholder_spec
 from tests.builders import HOSTNAME, container, node, pod, pod_info, published
 
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
@@ -27,7 +27,7 @@ def test_it_asks_for_more_than_any_refused_node_seems_to_have(serve, host, runni
 def spec_of(volumes=(), **spec):
     tree = pod(cpu=1, **spec)
     tree["metadata"]["namespace"] = "shop"
-    return placeholder_spec(tree, list(volumes), 8000, "image")
+    return placeholder_spec(tree, list(volumes), 8000)
 
 
 def term(key, *values, kind="matchExpressions"):
