@@ -21,6 +21,10 @@ class TooLargeError(InputError):
     status = HTTPStatus.REQUEST_ENTITY_TOO_LARGE
 
 
+class NotAManifestError(InputError):
+    """A file is sound, but is something else, such as a chart's values."""
+
+
 class AccessError(ExtenderError):
     """This caller may not use this endpoint."""
 

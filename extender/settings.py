@@ -11,18 +11,22 @@ from extender.kube.selectors import parse_selector
 from extender.text import quoted
 
 DEFAULT_SCHEDULER = "default-scheduler"
+CHART_SCHEDULER = "fit-scheduler"
 
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
     # The source: one of these, or else the kubeconfig that kubectl would use.
     kubeconfig: str | None = None
+    context: str | None = None
     snapshot: str | None = None
     demo: bool = False
     # Three rounds of a watch, so that one may go silent unnoticed by users.
     stale_after: int = 30
 
     scheduler_name: str = DEFAULT_SCHEDULER
+    # The webhook gives our scheduler the pods of all namespaces, so that no node needs a taint.
+    routes_all_namespaces: bool = False
     # As kube-scheduler does by default.
     strategy: Literal["spread", "pack"] = "spread"
     # Without a pool, shares may go on every node that has GPUs.
@@ -62,6 +66,8 @@ class Settings:
     def __post_init__(self) -> None:
         if sum(map(bool, (self.kubeconfig, self.snapshot, self.demo))) > 1:
             raise InputError("give only one of --kubeconfig, --snapshot and --demo")
+        if self.context and not self.live:
+            raise InputError("--context names a cluster, so it cannot stand beside --snapshot or --demo")
         if (self.publish_allocatable or self.lease or self.helper_namespace) and not self.live:
             raise InputError(
                 "--publish-allocatable, --lease and --helper-namespace need a cluster, not a snapshot"
@@ -77,6 +83,11 @@ class Settings:
     def live(self) -> bool:
         """Whether the source is a cluster."""
         return not (self.snapshot or self.demo)
+
+    @property
+    def sees_every_pod(self) -> bool:
+        """Whether every pod that pins cores passes through us."""
+        return self.scheduler_name == DEFAULT_SCHEDULER or self.routes_all_namespaces
 
     @property
     def places_shares(self) -> bool:

@@ -57,7 +57,9 @@ class Auditor(threading.Thread):
         self.follow_preemption(kind, tree)
         if host and (kind == "DELETED" or uid not in self.bound):
             self.floors[host] = min(self.floors[host], self.tally(host, self.ratios[host]).free)
-        if kind == "DELETED":
+        if tree["status"]["phase"] == "Failed" and kind != "DELETED":
+            self.violations.append(f"{tree['metadata']['name']} on {host}: {tree['status']['message']}")
+        if kind == "DELETED" or tree["status"]["phase"] == "Failed":
             self.bound.pop(uid, None)
         elif host and uid not in self.bound:
             self.bound[uid] = tree
@@ -71,7 +73,9 @@ class Auditor(threading.Thread):
                 or tally.pinned > tally.physical
                 or max(tally.cards.values(), default=0) > 1
             ):
-                self.violations.append(f"{tree['metadata']['name']} did not fit {host}")
+                self.violations.append(
+                    f"{tree['metadata']['name']} did not fit {host}: {tally.free}m free, {tally.cards}"
+                )
             self.binds += 1
 
     def tally(self, host, ratio=None):

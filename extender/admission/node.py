@@ -35,7 +35,7 @@ def admit_node(request: Request, settings: Settings) -> Decision:
     try:
         node = decode(request.object, Node, "request.object")
         old = decode(request.old_object, Node, "request.oldObject") if request.operation == "UPDATE" else None
-        decision = Decision(warnings=[] if request.sub_resource else _warnings(node, settings))
+        decision = Decision(warnings=[] if request.sub_resource else node_warnings(node, settings))
     except InputError as error:
         return Decision(warnings=[f"the node's CPU is left as it is: {error}"])
     new = _Cpu.of(node)
@@ -89,7 +89,7 @@ def _patch(decision: Decision, node: Node, new: _Cpu, kept: _Cpu) -> None:
         decision.put("/metadata/annotations", others | kept.record)
 
 
-def _warnings(node: Node, settings: Settings) -> list[str]:
+def node_warnings(node: Node, settings: Settings) -> list[str]:
     cpu = node_cpu_of(node, {})
-    why = cpu.why_not_raised(settings.scheduler_name)
-    return [*cpu.malformed, *([f"the node's CPU is not raised: {why}"] if why else [])]
+    why = cpu.why_not_raised(settings)
+    return [*cpu.malformed, *filter(None, (cpu.likely_slip, why and f"the node's CPU is not raised: {why}"))]

@@ -10,7 +10,7 @@ from extender import __version__
 from extender.cli import options
 from extender.cli.options import option
 from extender.errors import ExtenderError
-from extender.settings import Settings
+from extender.settings import CHART_SCHEDULER, DEFAULT_SCHEDULER, Settings
 from extender.text import printable
 
 
@@ -27,18 +27,28 @@ class _Commands(click.Group):
     cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110}
 )
 @click.version_option(__version__, prog_name="fit-extender")
-def main() -> None:
+@options.cluster
+@option("-n", "--namespace", metavar="NAME", help="As after the command.")
+@click.pass_context
+def main(click_context: click.Context, /, **shared: str | None) -> None:
     """Safe CPU overcommit and GPU shares for a stock kube-scheduler.
 
     \b
     Examples:
       extender serve --demo
       extender nodes
-      extender explain shop/cache
+      extender explain -n shop deployment/web
       extender validate deployment.yaml
     """
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    # kubectl takes these in front of its command too.
+    given = {name: value for name, value in shared.items() if value}
+    click_context.default_map = dict.fromkeys(main.commands, given)
+
+
+def kubectl_plugin() -> None:
+    main(prog_name="kubectl fit")
 
 
 @main.command()
@@ -48,7 +58,7 @@ def main() -> None:
 @options.strategy
 @options.scaling_namespace
 @option("--publish-allocatable", is_flag=True, help="Raise and lower nodes' allocatable CPU by their ratios.")
-@options.scheduler_name
+@options.scheduler
 @option("--lease", metavar="NAMESPACE/NAME", help="The scheduler's Lease. Only its holder's extender writes.")
 @option("--helper-namespace", metavar="NAME", help="Where the pods go that hold cards and ask for nodes.")
 @option("--helper-image", metavar="IMAGE", help="The image that helper pods name: our own.")
@@ -78,7 +88,7 @@ def serve(settings: Settings) -> None:
 
 @main.command()
 @option("--listen", metavar="HOST:PORT", default="127.0.0.1:8443", help="Where the API server reaches us.")
-@options.scheduler_name
+@options.scheduler
 @option("--publisher", metavar="USER", help="The user of `serve`, whose writes to nodes pass unchanged.")
 @options.runtime_class
 @option(
@@ -113,46 +123,62 @@ def hold() -> None:
 
 
 @main.command()
-@click.argument("pod", metavar="[NAMESPACE/POD]", required=False)
+@click.argument("target", metavar="[POD | KIND/NAME | NAMESPACE/POD]", required=False)
 @option("-f", "--file", metavar="FILE", help="A pod or workload manifest; - is standard input.")
+@option(
+    "-l", "--selector", metavar="SELECTOR", help="Of the pods with these labels, the one that waits longest."
+)
+@option("-n", "--namespace", metavar="NAME", help="Default: that of the kubeconfig's context.")
 @option("--all", "show_all", is_flag=True, help="Show every node, not only the best and nearest 20.")
 @options.source
+@options.scheduler
 @options.gpu_pool
 @options.strategy
 @options.output
 @options.pass_settings
-def explain(settings: Settings, pod: str | None, file: str | None, show_all: bool, output: str) -> None:
+def explain(settings: Settings, show_all: bool, output: str, **question: str | None) -> None:
     """Show why a pod fits or does not fit each node.
+
+    On a cluster, it goes by the settings of the extender that is installed there.
 
     \b
     Examples:
       extender explain --demo shop/cache
-      extender explain -f pod.yaml --gpu-pool pool=shares
+      extender explain -n shop deployment/web
+      extender explain -f pod.yaml
     """
-    from extender.cli import questions
+    from extender.cli import questions, subject
 
-    questions.explain_pod(settings, pod, file, show_all, output)
+    questions.explain_pod(settings, subject.Question(**question), show_all, output)
 
 
 @main.command()
+@click.argument("name", required=False)
+@option("-l", "--selector", metavar="SELECTOR", help="Only the nodes with these labels.")
+@option("-n", "--namespace", metavar="NAME", help="Of that node's pods, list only this namespace's.")
 @options.source
+@options.scheduler
 @options.gpu_pool
 @options.output
 @options.pass_settings
-def nodes(settings: Settings, output: str) -> None:
-    """Show each node's CPU and cards, and what should be fixed.
+def nodes(
+    settings: Settings, name: str | None, selector: str | None, namespace: str | None, output: str
+) -> None:
+    """Show each node's CPU and cards, and what should be fixed. With a NAME, that node and its pods.
 
     \b
     Examples:
       extender nodes --demo
-      kubectl get nodes,pods -A -o json | extender nodes --snapshot -
+      extender nodes --demo node-1
+      kubectl get nodes,pods,daemonsets -A -o json | extender nodes --snapshot -
     """
     from extender.cli import questions
 
-    questions.show_nodes(settings, output)
+    questions.show_nodes(settings, name, selector, namespace, output)
 
 
 @main.command()
+@option("-n", "--namespace", metavar="NAME", help="Only this namespace's shares.")
 @options.source
 @option(
     "--memory-fraction", metavar="DECIMAL", help="What a share in MiB counts as, if no card's size is known."
@@ -161,31 +187,36 @@ def nodes(settings: Settings, output: str) -> None:
 @options.gpu_pool
 @options.output
 @options.pass_settings
-def demand(settings: Settings, output: str) -> None:
+def demand(settings: Settings, namespace: str | None, output: str) -> None:
     """Count the GPUs that unschedulable shares need.
 
     \b
     Example:
-      extender demand --demo --memory-fraction 0.25
+      extender demand --demo
     """
     from extender.cli import questions
 
-    questions.show_demand(settings, output)
+    questions.show_demand(settings, namespace, output)
 
 
 @main.command()
-@click.argument("files", metavar="FILE...", nargs=-1, required=True)
+@click.argument("paths", metavar="FILE_OR_FOLDER...", nargs=-1, required=True)
+@option("--strict", is_flag=True, help="Warnings fail too.")
+@option("--scheduler-name", metavar="NAME", default=CHART_SCHEDULER, help="As the webhook has it.")
+@option("--take-over-shares", metavar="NAME,...", default=DEFAULT_SCHEDULER, help="As the webhook has it.")
+@option("--routes-all-namespaces", is_flag=True, help="As the webhook has it.")
 @options.output
-def validate(files: tuple[str, ...], output: str) -> None:
-    """Check the GPU annotations in manifests, offline.
+@options.pass_settings
+def validate(settings: Settings, paths: tuple[str, ...], strict: bool, output: str) -> None:
+    """Check the GPU annotations in manifests of any kind, offline.
 
-    Exits with 0 if all is well, 1 for problems and 2 for unreadable input.
+    Exits with 0 if all is well, 1 for problems, and 2 for unreadable or empty input.
 
     \b
     Examples:
-      extender validate k8s/*.yaml
-      helm template my-chart | extender validate -
+      extender validate k8s/
+      helm template my-chart | extender validate --strict -
     """
     from extender.cli import validation
 
-    sys.exit(validation.validate(files, output))
+    sys.exit(validation.validate(settings, paths, strict, output))

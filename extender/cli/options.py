@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 import click
+from click.core import ParameterSource
 
 from extender.settings import Settings
 
@@ -34,6 +35,14 @@ def pass_settings(command: Callable[..., None]) -> Callable[..., None]:
     return invoke
 
 
+def given_settings() -> set[str]:
+    """Those that the user has set for the running command, by an option or a variable."""
+    context = click.get_current_context()
+    return {
+        name for name in context.params if context.get_parameter_source(name) is not ParameterSource.DEFAULT
+    }
+
+
 def together(*options: Callable[[F], F]) -> Callable[[F], F]:
     def decorate(command: F) -> F:
         for each in reversed(options):
@@ -43,10 +52,14 @@ def together(*options: Callable[[F], F]) -> Callable[[F], F]:
     return decorate
 
 
-source = together(
+cluster = together(
     option(
         "--kubeconfig", metavar="FILE", help="The cluster. Default: $KUBECONFIG, ~/.kube/config, in-cluster."
     ),
+    option("--context", metavar="NAME", help="The kubeconfig's context. Default: its current one."),
+)
+source = together(
+    cluster,
     option("--snapshot", metavar="FILE", help="What `kubectl get nodes,pods -A -o json` (or yaml) printed."),
     option("--demo", is_flag=True, help="A small built-in snapshot."),
 )
@@ -55,12 +68,21 @@ runtime_class = option("--runtime-class", metavar="NAME", help="The RuntimeClass
 strategy = option(
     "--strategy", type=click.Choice(["spread", "pack"]), help="Prefer the emptiest or fullest nodes."
 )
-scheduler_name = option("--scheduler-name", metavar="NAME", help="The scheduler that calls the extender.")
-scaling_namespace = option(
-    "--scaling-namespace", metavar="NAME", help="Where the autoscaler's placeholder pods are."
+scheduler = together(
+    option("--scheduler-name", metavar="NAME", help="The scheduler that calls the extender."),
+    option(
+        "--routes-all-namespaces",
+        is_flag=True,
+        help="It gets every namespace's pods, so no node needs a taint.",
+    ),
 )
+scaling_namespace = option("--scaling-namespace", metavar="NAME", help="Where KAI's scaling pods are.")
 output = option(
-    "-o", "--output", type=click.Choice(["text", "json"]), default="text", help="json is for scripts."
+    "-o",
+    "--output",
+    type=click.Choice(["text", "json", "yaml"]),
+    default="text",
+    help="The form of the answer.",
 )
 service = together(
     option("--tls-cert", metavar="FILE", help="Our certificate, in PEM. A renewed one is picked up."),

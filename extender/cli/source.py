@@ -10,4 +10,4 @@ def connect(settings: Settings) -> Api | None:
         return None
     from extender.kube.client import Client
 
-    return Api(Client(settings.kubeconfig))
+    return Api(Client(settings.kubeconfig, settings.context))

@@ -1,6 +1,6 @@
 """Reports on a terminal. Text goes out as rich's segments: never read as markup, and quick at 5,000 rows."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 
 from rich.console import Console
@@ -13,13 +13,13 @@ from extender.kube.objects import Pod
 from extender.kube.quantities import MIB, cpu_text
 from extender.reports.demand import Demand
 from extender.reports.explain import Explanation, NodeVerdict, ShareRequest
-from extender.reports.nodes import Account, NodeReport
+from extender.reports.nodes import Account, NodeReport, PodReport
 from extender.text import printable
 
 # Pieces of text, each with its style.
 Line = list[tuple[str, str]]
 
-_SHOWN_NODES = 20
+_SHOWN_NODES, _NAMED_NODES = 20, 3
 _BAR_WIDTH, _CARD_WIDTH = 20, 4
 _ACCOUNT_HEADINGS = ("PHYSICAL", "RATIO", "POLICY", "PINNED", "SHARED", "FREE")
 
@@ -36,19 +36,51 @@ def nodes(reports: list[NodeReport]) -> Iterator[Line]:
     cards = ("CARDS (# whole, = shared)",) if any(node.cards for node in reports) else ()
     rows = [[_text(node.name), *_account_cells(node), _cpu_bar(node), _card_bars(node)] for node in reports]
     yield from _table(("NODE", *_ACCOUNT_HEADINGS, "CPU (# pinned, = shared)", *cards), rows)
-    flags = [(node.name, flag) for node in reports for flag in node.flags]
+    flags = defaultdict(list)
+    for node in reports:
+        for flag in node.flags:
+            flags[flag].append(node.name)
     if flags:
         yield []
         yield _text("To fix:", "bold")
-    for name, flag in flags:
-        yield [(f"  {name}: ", ""), (flag.code, "yellow"), (f": {flag.message}", "")]
+    for flag, names in flags.items():
+        more = f" and {len(names) - _NAMED_NODES:,} more" if len(names) > _NAMED_NODES else ""
+        yield [
+            (f"  {', '.join(names[:_NAMED_NODES])}{more}: ", ""),
+            (flag.code, "yellow"),
+            (f": {flag.message}", ""),
+        ]
+
+
+def pods(reports: list[PodReport]) -> Iterator[Line]:
+    def gpus(pod: PodReport) -> str:
+        cards = ", ".join(pod.cards)
+        if pod.card_part is not None:
+            return f"{pod.card_part:.3g} of {cards}"
+        return f"holds {cards}" if cards else f"{pod.whole_gpus} whole" if pod.whole_gpus else ""
+
+    rows = [
+        (
+            pod.name + " (terminating)" * pod.terminating,
+            str(pod.priority),
+            cpu_text(pod.pinned_milli),
+            cpu_text(pod.shared_milli),
+            gpus(pod),
+        )
+        for pod in reports
+    ]
+    headings = ("POD", "PRIORITY", "PINNED", "SHARED", *(["GPU"] if any(row[-1] for row in rows) else []))
+    yield from _table(headings, [[_text(cell) if cell else [] for cell in row] for row in rows])
 
 
 def explanation(report: Explanation, pod: Pod, show_all: bool) -> Iterator[Line]:
     fitting = [node for node in report.nodes if node.fits]
     over = sum(1 for node in fitting if node.over_allocatable_milli)
     bound = f" (it is bound to {report.bound_to})" if report.bound_to else ""
-    yield _text(f"{report.pod} fits {len(fitting) - over:,} of {len(report.nodes):,} nodes{bound}", "bold")
+    scope = " that it may use" if report.excluded else ""
+    yield _text(
+        f"{report.pod} fits {len(fitting) - over:,} of {len(report.nodes):,} nodes{scope}{bound}", "bold"
+    )
     counts = {count.reason: count.nodes for count in report.summary}
     counts |= {
         FITS: len(fitting) - over,
@@ -57,10 +89,20 @@ def explanation(report: Explanation, pod: Pod, show_all: bool) -> Iterator[Line]
     for reason, nodes in Counter(counts).most_common():
         if nodes:
             yield _text(f"{nodes:>7,}  {reason}")
+    if report.excluded:
+        yield _text("Left out:")
+        yield from (_text(f"{each.nodes:>7,}  {each.reason}") for each in report.excluded)
+    if report.other_scheduler:
+        yield _text(f"Not ours: {report.other_scheduler}", "yellow")
     if report.nearest_miss:
         yield _text(f"Nearest miss: {report.nearest_miss}")
+    if report.preemption and report.placeholder:
+        yield _text(f"Preemption: {report.preemption.message}")
+        yield _text(f"Placeholder: {report.placeholder.message}")
     yield []
     yield from _pod_lines(report, pod)
+    if not report.nodes:
+        return
     yield []
     shown = report.nodes if show_all else _best_and_nearest(report.nodes, len(fitting))
     with_cards = bool(report.gpu.request)
@@ -100,6 +142,10 @@ def _pod_lines(report: Explanation, pod: Pod) -> Iterator[Line]:
     yield from (_text(f"GPU: {warning}", "yellow") for warning in lint(pod))
     if not report.bound_to and (message := pod.condition("PodScheduled").message):
         yield _text(f"{pod.spec.scheduler_name} last said: {message}")
+    elif not report.bound_to and pod.metadata.uid and not pod.status.conditions:
+        yield _text(
+            f"{pod.spec.scheduler_name} has said nothing of it yet; is that scheduler running?", "yellow"
+        )
 
 
 def _share_text(share: ShareRequest) -> str:

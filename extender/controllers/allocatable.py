@@ -77,7 +77,7 @@ class AllocatableController:
         # Room that is promised must still be there when its pod comes.
         awaited = requested.total_milli + sum(pod.cpu.total_milli for pod in node.nominated + node.held)
         return max(
-            allowed_milli(cpu, requested, self._context.settings.scheduler_name),
+            allowed_milli(cpu, requested, self._context.settings),
             held_milli(cpu, requested.total_milli, lately),
             min(awaited, cpu.allocatable_milli),
         )
@@ -127,7 +127,7 @@ class AllocatableController:
         log.info("allocatable CPU of %s goes from %s", metadata.name, change, extra={"node": metadata.name})
 
     def _announce_ratio(self, node: NodeState, figure: int, history: _History) -> None:
-        ratio = ratio_in_force(node.info.cpu, self._context.settings.scheduler_name)
+        ratio = ratio_in_force(node.info.cpu, self._context.settings)
         # Of a node that we meet for the first time, only a new figure tells that the ratio is new.
         is_new = (
             figure != node.info.cpu.allocatable_milli if history.ratio is None else ratio != history.ratio
@@ -138,15 +138,11 @@ class AllocatableController:
             self._context.events.on_node(node.node.metadata, "CPUOvercommitRatioChanged", message)
 
     def _describe(self, node: NodeState, figure: int) -> str:
-        cpu, requested, scheduler = (
-            node.info.cpu,
-            node.info.requested.cpu,
-            self._context.settings.scheduler_name,
-        )
-        ratio = ratio_in_force(cpu, scheduler)
+        cpu, requested, settings = node.info.cpu, node.info.requested.cpu, self._context.settings
+        ratio = ratio_in_force(cpu, settings)
         text = f"{cpu_text(figure)}: {cpu_text(cpu.physical_milli)} cores at ratio {ratio:g}"
         if pinned := pinned_milli(cpu, requested):
             text += f", {cpu_text(pinned)} of them pinned"
-        if figure > (allowed := allowed_milli(cpu, requested, scheduler)):
+        if figure > (allowed := allowed_milli(cpu, requested, settings)):
             text += f"; it falls to {cpu_text(allowed)} as pods leave"
         return text

@@ -9,6 +9,7 @@ from extender.controllers import (
     allocatable,
     events,
     leader,
+    nearest_misses,
     nominations,
     preemption,
     requeue,
@@ -80,6 +81,11 @@ def add_controllers(runner: Runner, scheduling: Scheduling, api: Api, registry: 
         "nominations",
         lambda: nominations.NominationsController(context, preemptor),
         nominations.INTERVAL_SECONDS,
+    )
+    add(
+        "nearest-misses",
+        lambda: nearest_misses.NearestMissesController(context),
+        nearest_misses.INTERVAL_SECONDS,
     )
     if settings.helper_namespace:
         holders, outlook = pods.HolderPods(context), waiting.Outlook()

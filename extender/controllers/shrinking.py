@@ -42,7 +42,7 @@ class ShrinkingController:
 
     def _reconcile_node(self, node: NodeState) -> Outcome:
         cpu, requested, name = node.info.cpu, node.info.requested.cpu, node.node.metadata.name
-        allowed = allowed_milli(cpu, requested, self._context.settings.scheduler_name)
+        allowed = allowed_milli(cpu, requested, self._context.settings)
         # Once on, it stays until the figure has followed the last pod down.
         held = requested.total_milli > allowed or cpu.tainted_by_us
         shrinking = cpu.raised and not cpu.tainted and cpu.allocatable_milli > allowed and held

@@ -4,17 +4,18 @@ from extender.cpu.formula import pinned_milli
 from extender.cpu.node_cpu import ASSUMED, NodeCpu
 from extender.cpu.request import CpuRequest
 from extender.kube.quantities import INT64_MAX
+from extender.settings import Settings
 
 
-def ratio_in_force(cpu: NodeCpu, scheduler_name: str) -> float:
-    return 1.0 if cpu.why_not_raised(scheduler_name) else cpu.ratio.value
+def ratio_in_force(cpu: NodeCpu, settings: Settings) -> float:
+    return 1.0 if cpu.why_not_raised(settings) else cpu.ratio.value
 
 
-def allowed_milli(cpu: NodeCpu, requested: CpuRequest, scheduler_name: str) -> int:
+def allowed_milli(cpu: NodeCpu, requested: CpuRequest, settings: Settings) -> int:
     """What the ratio allows. 16 cores at ratio 2 with 4 pinned: (16 - 4) * 2 + 4 = 28."""
-    pinned = 0 if cpu.policy.source == ASSUMED else pinned_milli(cpu, requested)
-    raised = int((cpu.physical_milli - pinned) * ratio_in_force(cpu, scheduler_name)) + pinned
-    return min(max(raised, cpu.physical_milli), INT64_MAX)
+    pins = requested if cpu.policy.static and cpu.policy.source != ASSUMED else CpuRequest()
+    raised = int((cpu.physical_milli - pinned_milli(cpu, pins)) * ratio_in_force(cpu, settings))
+    return min(max(raised + pins.pinned_milli, cpu.physical_milli), INT64_MAX)
 
 
 def held_milli(cpu: NodeCpu, requested_milli: int, lately_milli: int) -> int:

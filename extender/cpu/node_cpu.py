@@ -5,10 +5,11 @@ from msgspec import Struct
 from extender.kube import keys
 from extender.kube.objects import Node, Taint
 from extender.kube.quantities import INT64_MAX, decimal, milli, resource_milli
-from extender.settings import DEFAULT_SCHEDULER
+from extender.settings import Settings
 from extender.text import quoted
 
 ASSUMED = "assumed"
+_SUSPICIOUS_RATIO = 10
 SHRINKING_TAINT = Taint(keys.MANAGED_TAINT, "NoSchedule", keys.SHRINKING)
 
 
@@ -50,15 +51,22 @@ class NodeCpu(Struct, frozen=True, gc=False):
     def overcommits_static_memory(self) -> bool:
         return self.memory_policy.static and self.memory_ratio.value > 1
 
-    def why_not_raised(self, scheduler_name: str) -> str | None:
+    @property
+    def likely_slip(self) -> str | None:
+        if self.ratio.value < _SUSPICIOUS_RATIO:
+            return None
+        return f"a CPU ratio of {self.ratio.value:g} is likely a slip; it is a factor, so 150% is written 1.5"
+
+    def why_not_raised(self, settings: Settings) -> str | None:
         """Why the node's ratio must not raise it."""
         if self.ratio.invalid or self.memory_ratio.invalid:
             return "a ratio is malformed"
-        exposed = self.policy.static and not self.tainted and scheduler_name != DEFAULT_SCHEDULER
+        exposed = self.policy.static and not self.tainted and not settings.sees_every_pod
         if exposed and self.ratio.value > 1:
             return (
                 "other schedulers could oversell its pinned cores; "
-                f"taint it {keys.MANAGED_TAINT}:NoSchedule, or state that its CPU manager is none"
+                f"if its kubelet has the default CPU manager, label it {keys.CPU_MANAGER}=none; "
+                f"otherwise route all namespaces, or taint it {keys.MANAGED_TAINT}:NoSchedule"
             )
         return None
 

@@ -4,7 +4,7 @@ from functools import lru_cache
 
 from msgspec import Struct
 
-from extender.kube.objects import Container, Pod, Requirements, Resources
+from extender.kube.objects import Container, Pod, PodSpec, Requirements, Resources
 from extender.kube.quantities import resource_milli
 from extender.kube.requests import peak, request_milli
 
@@ -14,6 +14,8 @@ class CpuRequest(Struct, frozen=True, gc=False):
 
     pinned_milli: int = 0
     shared_milli: int = 0
+    # What a kubelet may pin beyond the request. kube-scheduler does not count them.
+    stranded_milli: int = 0
     why: str = ""
 
     @property
@@ -30,7 +32,7 @@ def cpu_request_of(pod: Pod) -> CpuRequest:
     spec = pod.spec
     requests = _container_requests(pod)
     request = peak(spec, requests)
-    pinned = 0
+    pinned = stranded = 0
     if spec.resources != _NO_RESOURCES:
         why = "it has pod-level resources, so nothing is pinned"
         request = _pod_level_request(pod, request)
@@ -38,10 +40,26 @@ def cpu_request_of(pod: Pod) -> CpuRequest:
         why = "it is not of Guaranteed QoS, so nothing is pinned"
     elif pinned := peak(spec, [0 if cpu % 1000 else cpu for cpu in requests]):
         why = "it is of Guaranteed QoS, so containers that request whole CPUs are pinned"
+        if stranded := _stranded_milli(spec, requests):
+            why += ", and on some nodes its init container keeps one more"
     else:
         why = "no container requests whole CPUs, so nothing is pinned"
     overhead = resource_milli(spec.overhead.cpu, "spec.overhead.cpu")
-    return _shared_record(pinned, request + overhead - pinned, why)
+    return _shared_record(pinned, request + overhead - pinned, stranded, why)
+
+
+def _stranded_milli(spec: PodSpec, requests: list[int]) -> int:
+    """An init container keeps its CPUs, for later containers to reuse.
+
+    With hyper-threading those take whole physical cores first. If none needs an odd thread, it stays unused.
+    """
+    if not spec.init_containers:
+        return 0
+    ends = [each.restart_policy != "Always" for each in spec.init_containers] + [False] * len(spec.containers)
+    whole = [(cpu, will_end) for cpu, will_end in zip(requests, ends, strict=True) if not cpu % 1000]
+    odd = [will_end for cpu, will_end in whole if cpu % 2000]
+    lasting = sum(cpu for cpu, will_end in whole if not will_end)
+    return 1000 if odd and odd[-1] and all(cpu <= lasting for cpu, _ in whole) else 0
 
 
 def _container_requests(pod: Pod) -> list[int]:

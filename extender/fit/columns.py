@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from extender.cpu import formula
+from extender.cpu.request import CpuRequest
 from extender.fit.node_info import NodeInfo
 from extender.gpu.cards import ANY_SIZE, FRACTION_SCALE, State, measure
 from extender.gpu.shares import Share
@@ -19,6 +20,7 @@ class _Row(NamedTuple):
     total_milli: float = 1.0
     free_milli: float = 0.0
     pinned_weight: float = 1.0
+    strandable_milli: float = 0.0
     physical_milli: float = 0.0
     # These two are what kube-scheduler and autoscalers go by.
     allocatable_milli: float = 1.0
@@ -71,10 +73,17 @@ class Columns:
     def places_shares(self) -> bool:
         return bool(np.count_nonzero(self["places_shares"]))
 
+    def need_milli(self, request: CpuRequest) -> NDArray[np.float64]:
+        return formula.need_milli(self["pinned_weight"], self["strandable_milli"], request)
+
     def cards_with_room(self, share: Share) -> NDArray[np.intp]:
         unit, size = measure(share)
         counts: NDArray[np.intp] = np.count_nonzero(self._card_room[:, unit] >= size, axis=1)
         return counts
+
+    def most_room_for(self, share: Share) -> NDArray[np.int64]:
+        most: NDArray[np.int64] = self._card_room[:, measure(share)[0]].max(axis=1, initial=0)
+        return most
 
     def least_room_for(self, share: Share) -> NDArray[np.int64]:
         """On each node, the room on the fullest card that is in use and fits; ANY_SIZE if none is."""
@@ -109,6 +118,7 @@ class Columns:
             total_milli=max(int(cpu.physical_milli * cpu.ratio.value), 1),
             free_milli=node.free_milli,
             pinned_weight=formula.pinned_weight(cpu),
+            strandable_milli=0 if node.requested.cpu.stranded_milli else formula.lone_thread_milli(cpu),
             physical_milli=cpu.physical_milli,
             allocatable_milli=max(cpu.allocatable_milli, 1),
             unrequested_milli=cpu.allocatable_milli - node.requested.cpu.total_milli,

@@ -32,10 +32,11 @@ class Requested(Struct, frozen=True, gc=False):
 
     def _changed(self, pods: Iterable[PodInfo], sign: int) -> "Requested":
         pinned, shared, gpus = self.cpu.pinned_milli, self.cpu.shared_milli, self.whole_gpus
-        shares, holders = self.shares, self.holders
+        stranded, shares, holders = self.cpu.stranded_milli, self.shares, self.holders
         for pod in pods:
             pinned += sign * pod.cpu.pinned_milli
             shared += sign * pod.cpu.shared_milli
+            stranded += sign * pod.cpu.stranded_milli
             gpus += sign * pod.whole_gpus
             if sign < 0 and (pod.share or pod.holder):
                 shares = tuple(other for other in shares if other.uid != pod.uid)
@@ -45,7 +46,7 @@ class Requested(Struct, frozen=True, gc=False):
             # One that is bound with no record of cards is another scheduler's, and on none of ours.
             elif pod.share and (pod.cards or not pod.node):
                 shares += (PlacedShare(pod.uid, pod.share, pod.cards),)
-        return Requested(CpuRequest(pinned, shared), gpus, shares, holders)
+        return Requested(CpuRequest(pinned, shared, stranded), gpus, shares, holders)
 
 
 class NodeInfo(Struct, frozen=True, gc=False):

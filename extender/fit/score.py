@@ -3,7 +3,6 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from extender.cpu.formula import need_milli
 from extender.fit.columns import Columns, Mask
 from extender.fit.pod_info import PodInfo
 from extender.fit.verdict import judge
@@ -38,7 +37,7 @@ def score_for_scheduler(nodes: Columns, pod: PodInfo, settings: Settings) -> Sco
 
 def _correction(nodes: Columns, pod: PodInfo) -> Scores:
     """The scheduler spreads already. It only takes a node with pinned cores for emptier than it is."""
-    ours = (nodes["free_milli"] - need_milli(nodes["pinned_weight"], pod.cpu)) / nodes["total_milli"]
+    ours = (nodes["free_milli"] - nodes.need_milli(pod.cpu)) / nodes["total_milli"]
     theirs = (nodes["unrequested_milli"] - float(pod.cpu.total_milli)) / nodes["allocatable_milli"]
     overrated = np.clip(theirs - ours, 0, 1) * nodes["guarded"]
     steps: Scores = np.rint(overrated * _STEPS_FOR_A_WHOLE_NODE).astype(np.intp)
@@ -53,9 +52,7 @@ def _by_cards(nodes: Columns, share: Share, fitting: Mask) -> Scores:
 
 
 def _by_cpu(nodes: Columns, pod: PodInfo, fitting: Mask, settings: Settings) -> Scores:
-    left = (
-        (nodes["free_milli"] - need_milli(nodes["pinned_weight"], pod.cpu)) * MAX_SCORE / nodes["total_milli"]
-    )
+    left = (nodes["free_milli"] - nodes.need_milli(pod.cpu)) * MAX_SCORE / nodes["total_milli"]
     scores: Scores = np.maximum(left, 0).astype(np.intp)
     if settings.strategy == "pack":
         # The fullest node must stand alone at the top: kube-scheduler settles a tie by spreading.

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from extender.cpu.formula import need_milli
 from extender.fit.columns import Columns, Mask
 from extender.fit.node_info import NodeInfo
 from extender.fit.pod_info import PodInfo
@@ -45,7 +44,7 @@ def _checks(nodes: Columns, pod: PodInfo) -> Iterator[tuple[Reason, Mask]]:
 
     # Room comes last, so that preemption is offered only the nodes where it can help.
     if pod.cpu.total_milli:
-        too_much = need_milli(nodes["pinned_weight"], pod.cpu) > nodes["free_milli"]
+        too_much = nodes.need_milli(pod.cpu) > nodes["free_milli"]
         yield Reason.INSUFFICIENT_CPU, nodes["guarded"] & too_much
     if share:
         missing = share.devices - nodes.cards_with_room(share)

@@ -8,8 +8,10 @@ from extender.fit.pod_info import pod_info_of
 from extender.gpu.shares import read_share
 from extender.http import wire
 from extender.http.exchange import Query
+from extender.kube.decoding import parse
+from extender.reports.admitted import as_if_ours
 from extender.reports.demand import cluster_demand, demand_of
-from extender.reports.explain import explain, validation_of
+from extender.reports.explain import explain, explain_in_full, validation_of
 from extender.reports.nodes import node_reports
 from extender.settings import Settings
 from extender.state.cluster import ClusterState
@@ -25,13 +27,15 @@ class Debugging:
 
     def explain(self, data: bytes, query: Query) -> bytes:
         body = wire.Body(data)
-        pod = pod_info_of(wire.read_pod(body.pod(bare_allowed=True)))
-        asked = wire.read_candidates(body)
-        names, sent = (asked.names, asked.nodes) if asked else (None, None)
-        return encode(explain(self._state, self._settings, pod, names, sent))
+        raw = body.pod(bare_allowed=True)
+        pod = wire.read_pod(raw)
+        if asked := wire.read_candidates(body):
+            return encode(explain(self._state, self._settings, pod_info_of(pod), asked.names, asked.nodes))
+        tree = as_if_ours(parse(raw, dict, "Pod"))
+        return encode(explain_in_full(self._state, self._settings, tree, self._state.ledger.node_names()))
 
     def nodes(self, data: bytes, query: Query) -> bytes:
-        return encode({"nodes": node_reports(self._state)})
+        return encode({"nodes": node_reports(self._state, self._settings)})
 
     def cluster_demand(self, data: bytes, query: Query) -> bytes:
         self._state.freshness.require()

@@ -37,7 +37,8 @@ class _ClusterCollector(Collector):
         yield GaugeMetricFamily("extender_binds_in_doubt", "Bindings whose outcome is not known yet", doubts)
         if state.freshness.trouble():
             return
-        nodes = [account_of(node) for _, node in all_nodes(state)]
+        infos = [node for _, node in all_nodes(state)]
+        nodes = list(map(account_of, infos))
         oversold = sum(node.free_milli < 0 or max(node.cards, default=0) > 1 for node in nodes)
         cores = {
             kind: sum(max(getattr(node, f"{kind}_milli"), 0) for node in nodes) / 1000
@@ -55,7 +56,7 @@ class _ClusterCollector(Collector):
         yield GaugeMetricFamily(
             "extender_oversubscribed_nodes", "Nodes that hold more than they offer", oversold
         )
-        below = sum(node.pinned_milli + node.shared_milli > node.allocatable_milli for node in nodes)
+        below = sum(node.requested.cpu.total_milli > node.cpu.allocatable_milli for node in infos)
         yield GaugeMetricFamily(
             "extender_nodes_below_requests", "Nodes with less allocatable than requested", below
         )
@@ -64,6 +65,12 @@ class _ClusterCollector(Collector):
         pending = state.ledger.pending_pods()
         placeholders = sum(bool(pod.placeholder_for) for pod in pending)
         yield GaugeMetricFamily("extender_placeholders", "Pods that ask autoscalers for nodes", placeholders)
+        refused = sum(
+            bool(pod.pending and pod.pending.refused_by_us and not pod.placeholder_for) for pod in pending
+        )
+        yield GaugeMetricFamily(
+            "extender_refused_pods", "Pods that are Pending because of our rules", refused
+        )
         demand = cluster_demand(state.ledger, settings)
         devices = {kind: getattr(demand, f"{kind}_devices") for kind in ("needed", "packed", "scaling")}
         yield gauges("extender_gpu_demand_devices", "GPUs that waiting shares need", "kind", devices)

@@ -25,6 +25,7 @@ def webhook_app(settings: Settings, runner: Runner) -> Flask:
     handlers: dict[str, Handler] = {
         "POST /admit/node": partial(_review, lambda request: admit_node(request, settings)),
         "POST /admit/pod": partial(_review, lambda request: admit_pod(request, settings)),
+        "POST /admit/routed-pod": partial(_review, lambda request: admit_pod(request, settings, routed=True)),
     }
     return create_app(handlers, Access.WEBHOOK, Metrics(runner), _MAX_REVIEW_BYTES)
 

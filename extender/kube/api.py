@@ -10,7 +10,8 @@ from msgspec import to_builtins
 
 from extender.errors import ApiError, ConflictError, InputError, NotFoundError
 from extender.kube import keys
-from extender.kube.decoding import decode
+from extender.kube.decoding import decode, parse
+from extender.kube.kinds import Kind
 from extender.kube.objects import Lease, Node, Object, Pod, PodList, Taint
 
 if TYPE_CHECKING:
@@ -28,6 +29,7 @@ _RUNTIME_CLASSES = "/apis/node.k8s.io/v1/runtimeclasses"
 class Api:
     def __init__(self, client: "Client") -> None:
         self._client = client
+        self.default_namespace = client.default_namespace
 
     def serves(self, group_path: str, resource: str) -> bool:
         """Asks discovery, which needs no RBAC: a list would be forbidden even where there is no CRD."""
@@ -60,6 +62,20 @@ class Api:
             return self._object(shape, f"get {resource}", "GET", _path(resource, namespace, name))
         except NotFoundError:
             return None
+
+    def get_any(self, kind: Kind, namespace: str, name: str) -> dict[str, Any] | None:
+        try:
+            return self._object(dict, f"get {kind.plural}", "GET", kind.path(namespace, name))
+        except NotFoundError:
+            return None
+
+    def list_any(self, kind: Kind, namespace: str, **query: str) -> Sequence[dict[str, Any]]:
+        """For a few objects, from the API server's cache. Without a namespace, of all."""
+        path = f"{kind.path(namespace)}?{urlencode(query | {'resourceVersion': '0'})}"
+        data = self._client.request(f"list {kind.plural}", "GET", path, timeout=_LIST_TIMEOUT_SECONDS)
+        return [
+            item | {"kind": kind.name} for item in parse(data, dict, f"list {kind.plural}")["items"] or ()
+        ]
 
     def get_pod(self, namespace: str, name: str) -> Pod | None:
         return self.get(Pod, "pods", namespace, name)
@@ -170,5 +186,4 @@ class Api:
 
 
 def _path(resource: str, namespace: str, *name: str) -> str:
-    parts = ("namespaces", namespace, resource, *name) if namespace else (resource, *name)
-    return "/api/v1/" + "/".join(quote(part, safe="") for part in parts)
+    return Kind("", "v1", resource).path(namespace, *name)

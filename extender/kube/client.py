@@ -1,22 +1,19 @@
-"""The one adapter to the kubernetes client. Replies are bytes, and every failure is an ApiError."""
+"""Requests to the API server. Replies are bytes, and every failure is an ApiError."""
 
-import os
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import lru_cache
 from typing import Any
 
+import msgspec
 import urllib3
-from kubernetes import client, config
 
 from extender.errors import ApiError, InputError, NoAnswerError, ThrottledError, api_error
+from extender.kube.connection import Connection
 from extender.kube.decoding import decode
 from extender.kube.objects import Fields
 from extender.kube.quantities import whole_number
 
 TIMEOUT_SECONDS = 10
-_NO_SOURCE = "no cluster found; give --kubeconfig FILE, --snapshot FILE or --demo"
 
 
 class _Status(Fields, frozen=True):
@@ -24,33 +21,10 @@ class _Status(Fields, frozen=True):
 
 
 class Client:
-    def __init__(self, kubeconfig: str | None) -> None:
-        self._kubeconfig = kubeconfig
-        self._client = self._connect()
-
-    def _connect(self) -> Any:
-        settings: Any = client.Configuration()
-        paths = self._kubeconfig or os.environ.get("KUBECONFIG") or "~/.kube/config"
-        found = any(os.path.exists(os.path.expanduser(path)) for path in paths.split(os.pathsep))
-        if not found and self._kubeconfig:
-            raise InputError(f"{paths}: no such kubeconfig file")
-        if not found and "KUBERNETES_SERVICE_HOST" not in os.environ:
-            raise InputError(_NO_SOURCE)
-        try:
-            if found:
-                config.load_kube_config(paths, client_configuration=settings, persist_config=False)
-            else:
-                config.load_incluster_config(settings)
-        except config.ConfigException as error:
-            # From its first brace on, the message quotes an entry of the file, credentials included.
-            cause = str(error).partition("/{")[0]
-            raise InputError(f"{paths}: {cause}" if found else f"{_NO_SOURCE} ({cause})") from None
-        except Exception as error:
-            # So would a parser's own message.
-            raise InputError(f"{paths}: not a usable kubeconfig ({type(error).__name__})") from None
-        settings.retries = False  # Only our callers know what is safe to send twice.
-        settings.connection_pool_maxsize = 128
-        return client.ApiClient(settings)
+    def __init__(self, kubeconfig: str | None, context: str | None = None) -> None:
+        self._source = kubeconfig, context
+        self._connection = Connection(*self._source)
+        self.default_namespace = self._connection.namespace
 
     def request(
         self, action: str, method: str, path: str, body: Any = None, timeout: float = TIMEOUT_SECONDS
@@ -73,7 +47,7 @@ class Client:
         if reply.status == 401:
             # The token file may have been rotated since the client last read it.
             reply.drain_conn()
-            self._client = self._connect()
+            self._reconnect()
             reply = self._send(method, path, timeout, body)
         if reply.status >= 300:
             try:
@@ -87,25 +61,26 @@ class Client:
         return reply
 
     def _send(self, method: str, path: str, timeout: float, body: Any) -> Any:
-        api = self._client
-        headers = {
-            "Accept": "application/json",
-            "Content-Type": "application/strategic-merge-patch+json"
-            if method == "PATCH"
-            else "application/json",
-            "User-Agent": "fit-extender",
-            **_credentials(api, int(time.monotonic())),
-        }
-        url = api.configuration.host + path
-        return api.call_api(method, url, headers, body, _request_timeout=(TIMEOUT_SECONDS, timeout)).response
+        connection, headers = self._connection, self._connection.headers()
+        headers["Content-Type"] = f"application/{'strategic-merge-patch+' if method == 'PATCH' else ''}json"
+        try:
+            return connection.pool.urlopen(
+                method,
+                connection.host + path,
+                body=None if body is None else msgspec.json.encode(body),
+                headers=headers,
+                timeout=urllib3.Timeout(connect=TIMEOUT_SECONDS, read=timeout),
+                preload_content=False,
+                redirect=False,
+            )
+        except urllib3.exceptions.SSLError:
+            self._reconnect()  # The certificates may have been rotated.
+            raise
 
-
-@lru_cache(maxsize=1)
-def _credentials(api: Any, second: int) -> dict[str, str]:
-    """Asked for once a second at most: the client's refresh takes a fifth as long as a request."""
-    settings = api.configuration.auth_settings().values()
-    # Token files often end in a newline.
-    return {each["key"]: " ".join((each["value"] or "").split()) for each in settings}
+    def _reconnect(self) -> None:
+        """It keeps to its cluster, though someone may have switched the kubeconfig to another."""
+        if (renewed := Connection(*self._source)).host == self._connection.host:
+            self._connection = renewed
 
 
 @contextmanager
@@ -116,6 +91,6 @@ def _translated(action: str) -> Iterator[None]:
         raise
     except Exception as error:
         # Credential plugins raise what they like, and their messages may hold secrets.
-        known = urllib3.exceptions.HTTPError | client.ApiException | InputError | OSError
+        known = urllib3.exceptions.HTTPError | InputError | OSError
         cause = " ".join(str(error).split()) if isinstance(error, known) else type(error).__name__
         raise NoAnswerError(f"cannot {action}: {cause}") from None

@@ -12,6 +12,9 @@ MEMORY_MANAGER = _KATALYST + "overcommit_memory_manager"
 MANAGED_TAINT = "fit-extender/managed"
 GPU_POOL_TAINT = "fit-extender/gpu-pool"
 
+# Set on namespaces and pods by their owners: true or false.
+ROUTING = "fit-extender/enabled"
+
 # Stored by us on nodes.
 ORIGINAL_ALLOCATABLE = _KATALYST + "original_allocatable_cpu"
 # Only release 0.1.0 and Katalyst raise capacity. We read this to put it back.

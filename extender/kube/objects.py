@@ -208,6 +208,24 @@ class Pod(Object, frozen=True):
         return Condition()
 
 
+class _Owner(Fields, frozen=True):
+    kind: str = ""
+
+
+class _OwnedMetadata(Metadata, frozen=True):
+    owner_references: tuple[_Owner, ...] = ()
+
+
+class OwnedPod(Pod, frozen=True):
+    """The watch does without owners, which take time to read."""
+
+    metadata: _OwnedMetadata = field(default_factory=_OwnedMetadata)
+
+    @property
+    def is_of_daemon_set(self) -> bool:
+        return any(each.kind == "DaemonSet" for each in self.metadata.owner_references)
+
+
 class PodList(Fields, frozen=True):
     items: tuple[Pod, ...] = ()
 
@@ -234,6 +252,7 @@ class Toleration(Fields, frozen=True, omit_defaults=True):
 
 class NodeSpec(Fields, frozen=True):
     taints: tuple[Taint, ...] = ()
+    unschedulable: bool = False
 
 
 class NodeStatus(Fields, frozen=True):

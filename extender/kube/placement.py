@@ -1,11 +1,16 @@
 """Which nodes a pod's spec allows and prefers, by kube-scheduler's own rules."""
 
 from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
 
 from msgspec import Struct
 
-from extender.kube.objects import Metadata, NodeAffinity, NodeTerm, PodSpec, Taint, Toleration
+from extender.kube.decoding import convert, dig
+from extender.kube.objects import Metadata, Node, NodeAffinity, NodeTerm, PodSpec, Taint, Toleration
 from extender.kube.selectors import holds
+
+_CORDON = Taint("node.kubernetes.io/unschedulable", "NoSchedule")
 
 
 class NodeChoice(Struct, frozen=True, gc=False):
@@ -35,6 +40,33 @@ def _matches(term: NodeTerm, node: Metadata) -> bool:
         and all(holds(each, node.labels.get(each.key)) for each in term.match_expressions)
         and all(holds(each, node.name) for each in term.match_fields)
     )
+
+
+@dataclass(frozen=True)
+class Placement:
+    """All that a pod's spec says of which nodes it may use."""
+
+    choice: NodeChoice
+    tolerations: tuple[Toleration, ...]
+
+    def why_not(self, node: Node) -> str | None:
+        if not self.choice.selector <= node.metadata.labels.items():
+            return "not matched by the pod's node selector"
+        if not self.choice.allows(node.metadata):
+            return "not matched by the pod's required node affinity"
+        if node.spec.unschedulable and not tolerates(self.tolerations, _CORDON):
+            return "cordoned"
+        for taint in node.spec.taints:
+            if taint.effect != "PreferNoSchedule" and not tolerates(self.tolerations, taint):
+                name = f"{taint.key}={taint.value}" if taint.value else taint.key
+                return f"tainted {name}, which the pod does not tolerate"
+        return None
+
+
+def placement_of(pod: dict[str, Any]) -> Placement:
+    spec = dig(pod, "spec")
+    tolerations = convert(spec.get("tolerations") or (), tuple[Toleration, ...], "spec.tolerations")
+    return Placement(NodeChoice.of(convert(spec, PodSpec, "spec")), tolerations)
 
 
 def tolerates(tolerations: Iterable[Toleration], taint: Taint) -> bool:

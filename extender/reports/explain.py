@@ -2,24 +2,28 @@
 
 from collections import Counter
 from collections.abc import Callable
+from typing import Any
 
 from msgspec import Struct
 
-from extender.cpu.formula import need_milli
 from extender.fit.columns import Columns
 from extender.fit.node_info import NodeInfo
-from extender.fit.pod_info import PodInfo
-from extender.fit.reasons import FITS, Reason
+from extender.fit.pod_info import PodInfo, pod_info_of
+from extender.fit.reasons import FITS, RESOLVABLE, Reason
 from extender.fit.score import score
 from extender.fit.verdict import judge
 from extender.gpu.shares import Problem, Share
+from extender.kube.decoding import convert
+from extender.kube.objects import Pod
+from extender.kube.placement import placement_of
 from extender.kube.quantities import cpu_text
 from extender.reports.nodes import Account, account_of
+from extender.reports.prospects import Placeholder, Preemption, placeholder_for, preemption_for
 from extender.settings import Settings
 from extender.state.cluster import ClusterState
 from extender.state.ledger import SentNodes
 
-NOTE = "Taints, affinity, memory and the scheduler's other checks are not included."
+NOTE = "Memory, volumes, pod affinity and the scheduler's other checks are not included."
 
 
 class ShareRequest(Struct):
@@ -71,6 +75,12 @@ class Explanation(Struct):
     gpu: Validation
     note: str
     nodes: list[NodeVerdict]
+    # The nodes that the pod's own spec rules out. They are in none of the above.
+    excluded: list[Count] = []
+    # These two only for a pod that waits and fits nowhere.
+    preemption: Preemption | None = None
+    placeholder: Placeholder | None = None
+    other_scheduler: str | None = None  # what follows, if the pod's scheduler is not ours
 
 
 _ORDER: tuple[Callable[[NodeVerdict], str | float], ...] = (
@@ -92,23 +102,46 @@ def validation_of(share: Share | None, problems: tuple[Problem, ...]) -> Validat
     return Validation(True, (), request)
 
 
+def explain_in_full(
+    state: ClusterState, settings: Settings, tree: dict[str, Any], names: list[str]
+) -> Explanation:
+    """Of these nodes, it covers those that the pod may use."""
+    written = convert(tree, Pod, "Pod")
+    pod, placement = pod_info_of(written), placement_of(tree)
+    nodes = filter(None, map(state.ledger.node_object, names))
+    excluded = {node.metadata.name: why for node in nodes if (why := placement.why_not(node))}
+    report = explain(
+        state, settings, pod, [name for name in names if name not in excluded or name == pod.node]
+    )
+    report.excluded = [
+        Count(*item)
+        for item in Counter(why for name, why in excluded.items() if name != pod.node).most_common()
+    ]
+    if not pod.node and not any(node.fits and not node.over_allocatable_milli for node in report.nodes):
+        short = [node.name for node in report.nodes if node.fits or node.reason in RESOLVABLE]
+        report.preemption, report.placeholder = (
+            preemption_for(state, pod, short),
+            placeholder_for(state, pod, written.condition("PodScheduled").message),
+        )
+    return report
+
+
 def explain(
     state: ClusterState,
     settings: Settings,
     pod: PodInfo,
-    names: list[str] | None = None,
+    names: list[str],
     sent: SentNodes | None = None,
 ) -> Explanation:
-    """Covers the named nodes, or all. The best come first, and then the nearest misses."""
+    """Covers the named nodes. The best come first, and then the nearest misses."""
     state.freshness.require()
-    names = state.ledger.node_names() if names is None else names
     infos = {name: state.ledger.node(name, pod, sent) for name in names}
     columns = Columns.of(list(infos.values()))
     results = zip(
         infos.items(),
         judge(columns, pod).reasons(),
         score(columns, pod, settings).tolist(),
-        need_milli(columns["pinned_weight"], pod.cpu).tolist(),
+        columns.need_milli(pod.cpu).tolist(),
         strict=True,
     )
     nodes = [_verdict(pod, name, node, why, points, int(need)) for (name, node), why, points, need in results]
@@ -120,7 +153,12 @@ def explain(
         bound_to=pod.node or None,
         summary=[Count(*item) for item in Counter(node.reason for node in nodes).most_common()],
         nearest_miss=next(filter(None, map(_miss, nodes)), None),
-        cost=PodCost(pod.cpu.total_milli, pod.cpu.pinned_milli, pod.cpu.shared_milli, pod.cpu.why),
+        cost=PodCost(
+            pod.cpu.total_milli,
+            pod.cpu.pinned_milli,
+            pod.cpu.shared_milli,
+            pod.cpu.why,
+        ),
         gpu=validation_of(pod.share, pod.problems),
         note=NOTE,
         nodes=nodes,

@@ -1,18 +1,28 @@
 """Offline checks of the pods and pod templates in manifests."""
 
+import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 from msgspec import Struct
 
+from extender.admission.node import node_warnings
+from extender.admission.pod import admit_pod
+from extender.admission.review import Decision, creation_of
+from extender.errors import InputError
 from extender.gpu.lint import lint
 from extender.gpu.shares import Problem, is_share_key, read_share
 from extender.kube.decoding import convert, dig, unquoted_values
-from extender.kube.objects import Pod
-from extender.sources.files import TEMPLATE_PATHS, object_name
+from extender.kube.kinds import WORKLOADS
+from extender.kube.objects import Node, Pod
+from extender.settings import Settings
+from extender.sources.files import object_name
+from extender.sources.templates import Template, templates_in
 from extender.text import quoted
 
 _SECTIONS = ("annotations", "labels")
+_VARIABLE = re.compile(r"\{\{|\$\(")
+_ABOUT_CONTAINERS = ("unknown-container", "portion-limit-container")
 
 
 class Finding(Struct):
@@ -23,28 +33,84 @@ class Finding(Struct):
 
 
 class Checked(Struct):
+    objects: int = 0
     checked: int = 0  # pods and templates
     problems: list[Finding] = []
     warnings: list[Finding] = []
 
 
-def pod_templates(trees: Iterable[dict[str, Any]]) -> Iterator[tuple[dict[str, Any], tuple[str, ...]]]:
-    """The objects that are or make pods, each with the path to its pod."""
-    for tree in trees:
-        if tree["kind"] in TEMPLATE_PATHS:
-            yield tree, TEMPLATE_PATHS[tree["kind"]]
-
-
-def check_objects(trees: Iterable[dict[str, Any]], file: str) -> Checked:
+def check_objects(trees: Iterable[dict[str, Any]], file: str, settings: Settings) -> Checked:
     result = Checked()
-    for tree, template_path in pod_templates(trees):
-        name, template = object_name(tree), dig(tree, *template_path)
-        pod = convert(_as_if_quoted(template), Pod, f"{file}: {name}")
-        problems = [*_misplaced(tree, template_path), *_unquoted(template), *read_share(pod)[1]]
-        result.checked += 1
-        result.problems += [Finding(file, name, problem.code, problem.message) for problem in problems]
-        result.warnings += [Finding(file, name, "warning", message) for message in lint(pod)]
+    for tree in trees:
+        name = object_name(tree)
+        result.objects += 1
+        if tree["kind"] == "Node":
+            node = convert(_as_if_quoted(tree), Node, f"{file}: {name}")
+            result.warnings += [
+                Finding(file, name, "warning", each) for each in node_warnings(node, settings)
+            ]
+        templates = templates_in(tree)
+        for template in templates:
+            where = f"{name} at {template.place}" if template.path and not template.is_built_in else name
+            problems, warnings = _check(tree, template, settings, f"{file}: {where}")
+            if not template.path and not template.has_containers and len(templates) > 1:
+                warnings += _may_not_reach(template, templates[1:])
+            result.checked += 1
+            result.problems += [Finding(file, where, problem.code, problem.message) for problem in problems]
+            result.warnings += [Finding(file, where, "warning", message) for message in warnings]
     return result
+
+
+def _check(
+    tree: dict[str, Any], template: Template, settings: Settings, what: str
+) -> tuple[list[Problem], list[str]]:
+    written, warnings = _as_if_quoted(template.pod), list[str]()
+    if not template.is_built_in:
+        written, warnings = _without_variables(written)
+    try:
+        pod, decision = convert(written, Pod, what), _admit(written, settings, what)
+    except InputError:
+        if template.is_built_in:
+            raise
+        # Its kind may give a pod's fields other forms.
+        written = {"metadata": {"annotations": dig(written, "metadata", "annotations")}}
+        pod, decision = convert(written, Pod, what), _admit(written, settings, what)
+    found = read_share(pod)[1]
+    if not (template.is_built_in or pod.spec.containers):
+        found = tuple(each for each in found if each.code not in _ABOUT_CONTAINERS)
+    misplaced = _misplaced(tree, WORKLOADS[tree["kind"]].template) if template.is_built_in else ()
+    # Beside a problem, the webhook's own warnings would only repeat it.
+    warnings += dict.fromkeys([*lint(pod), *(() if read_share(pod)[1] else decision.warnings)])
+    return [*misplaced, *_unquoted(template.pod), *found], warnings
+
+
+def _admit(pod: dict[str, Any], settings: Settings, what: str) -> Decision:
+    try:
+        return admit_pod(creation_of(pod), settings)
+    except (InputError, TypeError) as error:
+        raise InputError(f"{what}: {str(error).removeprefix('request.object: ')}") from None
+
+
+def _without_variables(pod: dict[str, Any]) -> tuple[dict[str, Any], list[str]]:
+    """Argo Workflows and Tekton fill these in when they make the pod."""
+    notes = dig(pod, "metadata", "annotations")
+    later = [key for key, text in notes.items() if is_share_key(str(key)) and _VARIABLE.search(str(text))]
+    if later:
+        pod = pod | {
+            "metadata": {
+                "annotations": {key: text for key, text in notes.items() if not is_share_key(str(key))}
+            }
+        }
+    return pod, [f"{quoted(key)} is filled in later, so the share was not checked" for key in later]
+
+
+def _may_not_reach(own: Template, inner: list[Template]) -> list[str]:
+    keys = [key for key in dig(own.pod, "metadata", "annotations") if is_share_key(str(key))]
+    return [
+        f"{quoted(key)} reaches the pods only if their controller copies it; put it in {inner[0].place}"
+        for key in keys
+        if not any(key in dig(each.pod, "metadata", "annotations") for each in inner)
+    ]
 
 
 def _misplaced(tree: dict[str, Any], template_path: tuple[str, ...]) -> Iterator[Problem]:

@@ -1,6 +1,7 @@
 """Each node's accounts, and what an operator should fix."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from msgspec import Struct
 from msgspec.structs import asdict
@@ -15,8 +16,10 @@ from extender.gpu.node_gpus import NodeGpus
 from extender.gpu.shares import Problem
 from extender.kube.keys import CPU_MANAGER, GPU, MANAGED_TAINT
 from extender.kube.quantities import cpu_text
-from extender.settings import DEFAULT_SCHEDULER
+from extender.reports.daemon_sets import DaemonSet, kept_off
+from extender.settings import Settings
 from extender.state.cluster import ClusterState
+from extender.state.ledger import NodeState
 
 
 class SharedCard(Struct, gc=False):
@@ -47,9 +50,19 @@ class NodeReport(Account, gc=False):
     flags: tuple[Problem, ...]
 
 
+class PodReport(Struct, gc=False):
+    name: str
+    priority: int
+    pinned_milli: int
+    shared_milli: int
+    whole_gpus: int
+    card_part: float | None
+    cards: tuple[str, ...]
+    terminating: bool
+
+
 def account_of(node: NodeInfo) -> Account:
     cpu, requested, cards = node.cpu, node.requested.cpu, node.cards()
-    pinned = formula.pinned_milli(cpu, requested)
     return Account(
         physical_milli=cpu.physical_milli,
         allocatable_milli=cpu.allocatable_milli,
@@ -57,8 +70,8 @@ def account_of(node: NodeInfo) -> Account:
         ratio_source=cpu.ratio.source,
         policy="static" if cpu.policy.static else "none",
         policy_source=cpu.policy.source,
-        pinned_milli=pinned,
-        shared_milli=requested.total_milli - pinned,
+        pinned_milli=formula.pinned_milli(cpu, requested),
+        shared_milli=formula.shared_milli(cpu, requested),
         free_milli=node.free_milli,
         card_memory_bytes=_common_size(node.gpus, cards),
         cards=_use_of_each(cards, node.gpus.in_pool),
@@ -93,25 +106,58 @@ def all_nodes(state: ClusterState) -> Iterator[tuple[str, NodeInfo]]:
             yield name, node
 
 
-def node_reports(state: ClusterState) -> list[NodeReport]:
+def node_reports(
+    state: ClusterState,
+    settings: Settings,
+    names: Sequence[str] | None = None,
+    daemon_sets: Sequence[DaemonSet] = (),
+) -> list[NodeReport]:
     state.freshness.require()
-    return [_report(name, node) for name, node in all_nodes(state)]
+    nodes = map(state.ledger.node_state, sorted(state.ledger.node_names() if names is None else names))
+    return [_report(node, settings, daemon_sets) for node in nodes if node]
 
 
-def _report(name: str, node: NodeInfo) -> NodeReport:
-    account = account_of(node)
-    return NodeReport(
-        **asdict(account), name=name, flags=(*_cpu_flags(node, account), *_gpu_flags(node, account))
-    )
+def _report(node: NodeState, settings: Settings, daemon_sets: Sequence[DaemonSet]) -> NodeReport:
+    account = account_of(node.info)
+    flags = [*_cpu_flags(node.info, account, settings), *_gpu_flags(node.info, account)]
+    if names := kept_off(daemon_sets, node.node):
+        flags.append(
+            Problem("daemonsets-kept-off", f"the taint {MANAGED_TAINT} keeps off {', '.join(names)}")
+        )
+    return NodeReport(**asdict(account), name=node.node.metadata.name, flags=tuple(flags))
 
 
-def _cpu_flags(node: NodeInfo, account: Account) -> Iterator[Problem]:
+def pod_reports(state: ClusterState, name: str) -> list[PodReport]:
+    """The pods of one node, the costliest first."""
+    if not (node := state.ledger.node(name)):
+        return []
+    cards, reports = {card.id: card for card in node.cards().shared}, []
+    for pod in state.ledger.pods_on(name):
+        card = cards.get(pod.cards[0]) if pod.cards else None
+        reports.append(
+            PodReport(
+                name=pod.full_name,
+                priority=pod.priority,
+                pinned_milli=formula.pinned_milli(node.cpu, pod.cpu),
+                shared_milli=formula.shared_milli(node.cpu, pod.cpu),
+                whole_gpus=pod.whole_gpus,
+                card_part=card.size_of(pod.share) / card.capacity if card and pod.share else None,
+                cards=(pod.holder.card,) if pod.holder and pod.holder.device else pod.cards,
+                terminating=pod.terminating,
+            )
+        )
+    return sorted(reports, key=lambda pod: (-pod.pinned_milli, -pod.shared_milli, pod.name))
+
+
+def _cpu_flags(node: NodeInfo, account: Account, settings: Settings) -> Iterator[Problem]:
     cpu = node.cpu
     for message in cpu.malformed:
         yield Problem("malformed", message)
     if cpu.overcommits_static_memory and not cpu.ratio.invalid:
         yield Problem("static-memory", f"{Reason.STATIC_MEMORY_MANAGER}; remove its memory ratio")
-    if why := _why_still_real(node):
+    if cpu.likely_slip:
+        yield Problem("high-ratio", cpu.likely_slip)
+    if why := _why_still_real(node, settings):
         yield Problem("not-raised", f"allocatable is still {cpu_text(cpu.allocatable_milli)}: {why}")
     if (requested := node.requested.cpu.total_milli) > cpu.allocatable_milli:
         yield Problem(
@@ -162,16 +208,16 @@ def _gpu_flags(node: NodeInfo, account: Account) -> Iterator[Problem]:
         yield Problem("holders-fail", "its last holder failed; the events of the waiting shares say why")
 
 
-def _why_still_real(node: NodeInfo) -> str | None:
+def _why_still_real(node: NodeInfo, settings: Settings) -> str | None:
     cpu = node.cpu
     if cpu.ratio.value == 1 or cpu.allocatable_milli > cpu.physical_milli or cpu.physical_invalid:
         return None
-    if allowed_milli(cpu, node.requested.cpu, DEFAULT_SCHEDULER) == cpu.physical_milli:
-        return (
-            cpu.why_not_raised(DEFAULT_SCHEDULER) or "the ratio adds nothing to the cores that are not pinned"
-        )
+    if allowed_milli(cpu, node.requested.cpu, settings) == cpu.physical_milli:
+        return cpu.why_not_raised(settings) or "the ratio adds nothing to the cores that are not pinned"
     idle = "no extender with --publish-allocatable is leading"
-    # A command on a laptop does not know which scheduler the extender serves.
-    if cpu.why_not_raised("a second scheduler"):
+    # On a snapshot, nothing may have told us which scheduler the extender serves.
+    if not settings.publish_allocatable and cpu.why_not_raised(
+        replace(settings, scheduler_name="a second one")
+    ):
         return f"with a second scheduler, it needs the taint {MANAGED_TAINT}:NoSchedule; or else {idle}"
     return idle

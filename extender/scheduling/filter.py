@@ -37,15 +37,15 @@ class Filter:
                 result = self._filter(pod, names, sent, limit)
         short = [] if result.fitting else [name for why in RESOLVABLE for name in result.refused.get(why, ())]
         self._state.refused_pods.add_attempt(pod.uid, short)
-        if pod.share:
-            self._state.refused_pods.offer(pod.uid, names)
+        if not result.fitting:
+            self._state.refused_pods.offer(pod.uid, names, pod.share is not None)
         return result
 
     def __call__(self, pod: PodInfo, names: list[str], sent: SentNodes | None, limit: int) -> FilterResult:
-        """Under a configuration that marks no call, shares must get their cards all the same."""
+        """Under a configuration that marks no call, cards are held and events sent all the same."""
         result = self._filter(pod, names, sent, limit)
-        if pod.share and not self._scheduler_marks_its_calls:
-            self._state.refused_pods.offer(pod.uid, names)
+        if not (result.fitting or self._scheduler_marks_its_calls):
+            self._state.refused_pods.offer(pod.uid, names, pod.share is not None)
         return result
 
     def _filter(self, pod: PodInfo, names: list[str], sent: SentNodes | None, limit: int) -> FilterResult:

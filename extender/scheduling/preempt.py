@@ -104,6 +104,10 @@ class Preemptor:
         """The least harmful way onto a node that only we refused."""
         return self._best_plan(pod, attempt, None)
 
+    def preview(self, pod: PodInfo, names: list[str]) -> Plan | None:
+        """What we or the scheduler would evict for CPU and cards. It changes nothing."""
+        return self._least_harmful(pod, names, self._state.disruption_budgets.snapshot(), preview=True)
+
     def begin(self, pod: PodInfo, attempt: Attempt, plan: Plan) -> bool:
         """Makes the plan this pod's preemption, unless the scheduler has one under way."""
         with self._lock:
@@ -190,9 +194,14 @@ class Preemptor:
         pdbs = pdbs or self._state.disruption_budgets.snapshot()
         names = [name for name in self._state.refused_pods.nodes_of(attempt) if name in with_victims]
         random.shuffle(names)
+        return self._least_harmful(pod, names, pdbs)
+
+    def _least_harmful(
+        self, pod: PodInfo, names: list[str], pdbs: DisruptionCheck, preview: bool = False
+    ) -> Plan | None:
         plans: list[Plan] = []
         for name in names:
-            if found := self._victims_on(pod, name, {}, pdbs):
+            if found := self._victims_on(pod, name, {}, pdbs, preview):
                 plans.append(Plan(name, [each for each in found[0] if not each.terminating], found[1]))
             if len(plans) >= max(_ENOUGH_CANDIDATES, len(names) // 10) and any(
                 not each.violations for each in plans
@@ -208,19 +217,27 @@ class Preemptor:
         return Victims(dict(ranked), given.violations + found[1])
 
     def _victims_on(
-        self, preemptor: PodInfo, name: str, given: dict[str, int], pdbs: DisruptionCheck
+        self,
+        preemptor: PodInfo,
+        name: str,
+        given: dict[str, int],
+        pdbs: DisruptionCheck,
+        preview: bool = False,
     ) -> tuple[list[PodInfo], int] | None:
         """Those given and those that we add, and how many of the added ones violate a budget."""
         node = self._ledger.node_with_pods(name, preemptor)
         if not node or (preemptor.cpu.total_milli and _has_inexcusable_excess(node)):
             return None
         info = replace(node.info, excused_milli=self._ledger.excess_for(preemptor, name))
+        if preview:  # Where we would not count CPU, the scheduler does.
+            info = replace(info, cpu=replace(info.cpu, once_raised=True))
         picked = [pod for pod in node.bound + node.reserved if pod.uid in given]
         # The scheduler gives up on a victim that it does not find on the node, so none is a reserved pod.
         others = [pod for pod in node.bound if pod.uid not in given]
         if not (extra := extra_victims(preemptor, info, picked, others, pdbs)):
             return None
-        self._ledger.excuse(preemptor, name, info.excused_milli)
+        if not preview:
+            self._ledger.excuse(preemptor, name, info.excused_milli)
         return picked + extra[0], extra[1]
 
 

@@ -9,8 +9,9 @@ from typing import Any
 import yaml
 from msgspec import Raw
 
-from extender.errors import InputError, TooLargeError
+from extender.errors import InputError, NotAManifestError, TooLargeError
 from extender.kube.decoding import dig, parse
+from extender.kube.kinds import WORKLOADS
 from extender.kube.objects import Fields
 from extender.text import quoted
 
@@ -20,12 +21,7 @@ MAX_YAML_BYTES = 64 * 2**20
 MAX_YAML_DEPTH = 100
 MAX_ALIASED_VALUES = 1_000_000
 _MAX_NUMBER_LENGTH = 1000
-_WORKLOADS = ("Deployment", "StatefulSet", "DaemonSet", "ReplicaSet", "Job")
-# Where each kind has its pod.
-TEMPLATE_PATHS = {"Pod": (), "CronJob": ("spec", "jobTemplate", "spec", "template")} | dict.fromkeys(
-    _WORKLOADS, ("spec", "template")
-)
-_OUR_KINDS = {kind.lower(): kind for kind in ("List", "Node", *TEMPLATE_PATHS)}
+_OUR_KINDS = {kind.lower(): kind for kind in ("List", "Node", *WORKLOADS)}
 
 
 class _Loader(yaml.CSafeLoader):
@@ -65,12 +61,24 @@ def objects_in(data: bytes, what: str) -> Iterator[dict[str, Any]]:
     try:
         listing = parse(data, _JsonList, what)
     except InputError:
-        for document in _load_yaml(data, what):
+        documents = [each for each in _load_yaml(data, what) if each is not None]
+        if documents and not any(map(_is_meant_as_an_object, documents)):
+            raise NotAManifestError(
+                f"{what}: expected a Kubernetes object, but nothing in it has a kind"
+            ) from None
+        for document in documents:
             yield from _opened(document, "", what)
     else:
         # The snapshot of a large cluster is only feasible as JSON, and an item at a time.
         for item in listing.items:
             yield from _opened(parse(item, object, what), listing.kind.removesuffix("List"), what)
+
+
+def _is_meant_as_an_object(tree: Any) -> bool:
+    """So that one that lacks only its kind is an error."""
+    if isinstance(tree, list):
+        return any(isinstance(each, dict) and "kind" in each for each in tree)
+    return isinstance(tree, dict) and not tree.keys().isdisjoint(("kind", "metadata"))
 
 
 def _read(path: str, what: str) -> bytes:

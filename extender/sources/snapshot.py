@@ -1,14 +1,15 @@
 """Fills the state from what `kubectl get nodes,pods -A` printed."""
 
 import logging
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 from extender.errors import InputError
 from extender.kube.decoding import convert
-from extender.kube.objects import Pod
 from extender.settings import Settings
 from extender.sources.files import file_name, object_name, read_objects
-from extender.sources.resources import ALL_RESOURCES
+from extender.sources.resources import ALL_RESOURCES, PODS
 from extender.state.cluster import ClusterState
 
 log = logging.getLogger(__name__)
@@ -17,14 +18,21 @@ _DEMO = str(Path(__file__).with_name("demo.yaml"))
 
 
 def load_snapshot(
-    state: ClusterState, settings: Settings, wanted: tuple[str, str] | None = None
-) -> Pod | None:
-    """Returns the whole pod of the `wanted` namespace and name, since the ledger keeps only a summary."""
+    state: ClusterState,
+    settings: Settings,
+    keep: Callable[[dict[str, Any]], bool] = lambda pod: False,
+    progress: Callable[[str, int], None] = lambda what, count: None,
+) -> list[dict[str, Any]]:
+    """Returns the objects that the state has no store for, and the pods that `keep` picks."""
     path = settings.snapshot or _DEMO
     resources = {resource.kind: resource for resource in ALL_RESOURCES}
-    found, kinds = None, set()
-    for tree in read_objects(path):
-        if not (resource := resources.get(tree["kind"])):
+    kept, kinds = [], set()
+    for count, tree in enumerate(read_objects(path), 1):
+        if not count % 500:
+            progress("objects", count)
+        if not (resource := resources.get(tree["kind"])) or (resource is PODS and keep(tree)):
+            kept.append(tree)
+        if not resource:
             continue
         what = f"{file_name(path)}: {object_name(tree)}"
         item = convert(tree, resource.shape, what)
@@ -35,11 +43,9 @@ def load_snapshot(
         except InputError as error:
             raise InputError(f"{what}: {error}") from None
         kinds.add(resource.kind)
-        if isinstance(item, Pod) and (item.metadata.namespace, item.metadata.name) == wanted:
-            found = item
     if not kinds:
         raise InputError(f"{file_name(path)}: no nodes or pods; expected `kubectl get nodes,pods -A -o json`")
     for missing in {"Node", "Pod"} - kinds:
         log.warning("%s has no %ss; was it made with `kubectl get nodes,pods -A`?", file_name(path), missing)
     state.ledger.refresh()
-    return found
+    return kept

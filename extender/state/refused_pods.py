@@ -44,6 +44,7 @@ class RefusedPods:
         self._unhelped: dict[str, Attempt] = {}
         # For each share, all the nodes that the scheduler last sent.
         self._offered: dict[str, int] = {}
+        self._untold: dict[str, int] = {}
         self._bits: dict[str, int] = {}
         self._oldest_generation: int | None = None
 
@@ -60,10 +61,19 @@ class RefusedPods:
                 self._forget(next(iter(self._refusals)))
             return not known
 
-    def offer(self, uid: str, nodes: Sequence[str]) -> None:
+    def offer(self, uid: str, nodes: Sequence[str], is_share: bool) -> None:
+        """The scheduler itself sent these nodes, and we refused them all."""
         with self._lock:
             if uid in self._refusals:
-                self._offered[uid] = self._bits_of(nodes)
+                self._untold[uid] = self._bits_of(nodes)
+                if is_share:
+                    self._offered[uid] = self._untold[uid]
+
+    def take_untold(self) -> dict[str, int]:
+        """The offers since the last call."""
+        with self._lock:
+            untold, self._untold = self._untold, {}
+            return untold
 
     def offers(self) -> dict[str, int]:
         """`names_in` turns one into names."""
@@ -141,14 +151,14 @@ class RefusedPods:
             return [uid for uid in uids if uid in self._refusals and self._refusals[uid].nodes & bits]
 
     def _forget(self, uid: str) -> None:
-        for store in (self._refusals, self._open, self._unhelped, self._offered):
+        for store in (self._refusals, self._open, self._unhelped, self._offered, self._untold):
             store.pop(uid, None)
 
     def _learn(self, nodes: Sequence[str]) -> None:
         new = [name for name in nodes if name not in self._bits]
         if len(self._bits) + len(new) > MAX_NODE_NAMES:
             self._bits, new = {}, list(nodes[:MAX_NODE_NAMES])
-            self._open, self._unhelped, self._offered = {}, {}, {}
+            self._open, self._unhelped, self._offered, self._untold = {}, {}, {}, {}
             self._refusals = {
                 uid: replace(each, nodes=_EVERYWHERE) if each.nodes else each
                 for uid, each in self._refusals.items()

@@ -56,7 +56,7 @@ class Installation:
     def pod_spec(self, component):
         return self.get("deployments", component)["spec"]["template"]["spec"]
 
-    def _kubeconfig(self, component):
+    def kubeconfig(self, component):
         spec = self.pod_spec(component)
         if not spec.get("automountServiceAccountToken", True):
             return "/nonexistent"
@@ -67,7 +67,7 @@ class Installation:
         """With the container's own arguments, but for its port and the folder of its mounts."""
         command, *flags = (each.replace("/etc/fit-extender", str(self._folder)) for each in container["args"])
         variables = {each["name"]: each.get("value", "") for each in container.get("env", [])}
-        variables["KUBECONFIG"] = self._kubeconfig(component)
+        variables["KUBECONFIG"] = self.kubeconfig(component)
         extender = Extender(*flags, command=command, program=self.program, env=variables, **options)
         return self._stack.enter_context(extender)
 
@@ -103,7 +103,7 @@ class Installation:
         )
         config = yaml.safe_load(self.get("configmaps", "scheduler")["data"]["kube-scheduler.yaml"])
         config["leaderElection"] |= SHORT_LEASE
-        kubeconfig = self._kubeconfig("scheduler")
+        kubeconfig = self.kubeconfig("scheduler")
         flags = (
             f"--secure-port={free_port()}",
             f"--authentication-kubeconfig={kubeconfig}",

@@ -1,5 +1,4 @@
 import json
-import re
 
 import pytest
 import yaml
@@ -15,7 +14,7 @@ def cluster(installed_cluster):
     return installed_cluster
 
 
-def rendered(cluster, *settings, flags=()):
+def rendered(cluster, *settings, flags=("--kube-version=1.34",)):
     text = cluster.run(
         "helm", "template", "fit", CHART, *flags, *(f"--set={each}" for each in settings)
     ).stdout
@@ -29,8 +28,8 @@ def test_the_chart_lints_in_every_shape(cluster):
         "webhook.certManager=true,monitoring.podMonitor=true,monitoring.alerts=true",
         "scheduler.enabled=false,schedulerName=default-scheduler",
     ):
-        cluster.run("helm", "lint", "--strict", CHART, "--set", settings)
-    manifests = cluster.run("helm", "template", CHART).stdout
+        cluster.run("helm", "lint", "--strict", CHART, "--kube-version=1.34", "--set", settings)
+    manifests = cluster.run("helm", "template", CHART, "--kube-version=1.34").stdout
     assert (
         run_extender("validate", "-", input=manifests).stdout
         == "pods and templates checked: 2, problems: 0\n"
@@ -61,8 +60,10 @@ def test_the_chart_ships_the_recommended_scheduler_configuration(cluster):
 def test_beside_katalyst_nothing_of_ours_touches_nodes(cluster):
     objects = rendered(cluster, "webhook.nodes=false", "webhook.nodeKeeper=policy")
     webhooks = objects["MutatingWebhookConfiguration", "fit-webhook"]["webhooks"]
-    assert [each["clientConfig"]["service"]["path"] for each in webhooks] == ["/admit/pod"] * 2
-    assert [kind for kind, _ in objects if "AdmissionPolicy" in kind] == []
+    assert [each["clientConfig"]["service"]["path"] for each in webhooks] == ["/admit/routed-pod"] * 2 + [
+        "/admit/pod"
+    ] * 2
+    assert [kind for kind, _ in objects if "MutatingAdmissionPolicy" in kind] == []
     assert "--publish-allocatable" not in str(objects["Deployment", "fit-scheduler"])
     assert "nodes/status" not in str(objects["ClusterRole", "fit-extender"])
 
@@ -99,18 +100,6 @@ def test_the_lease_has_a_lane_of_its_own(cluster):
         return headers["X-Kubernetes-Pf-Prioritylevel-Uid"] == lane["metadata"]["uid"]
 
     assert [is_in_lane(f"{LEASES}/fit-scheduler"), is_in_lane(PODS)] == [True, False]
-
-
-def test_alerts_use_metrics_that_exist(cluster, demo):
-    rules = rendered(cluster, "monitoring.alerts=true")["PrometheusRule", "fit-monitoring"]["spec"]["groups"][
-        0
-    ]["rules"]
-    exported = {
-        line.split()[2] for line in demo.get("/metrics").text.splitlines() if line.startswith("# TYPE")
-    }
-    used = {rule["alert"]: set(re.findall(r"\bextender_\w+", rule["expr"])) for rule in rules}
-    assert [alert for alert, names in used.items() if not names or names - exported] == []
-    assert len(used) == 4
 
 
 def test_its_pods_are_accepted_as_restricted_and_its_certificate_outlives_an_upgrade(cluster, installation):

@@ -89,7 +89,7 @@ def main(shell, pytest_arguments):
         cluster = _start_cluster(folder, disk, stack)
         click.echo("Installing the chart")
         node_cli = shlex.join([sys.executable, "-m", machine.__name__, str(folder)])
-        path = f"{Path(binary('helm')).parent}:{ENVIRONMENT['PATH']}"
+        path = f"{Path(binary('helm')).parent}:{Path(sys.executable).parent}:{ENVIRONMENT['PATH']}"
         environment = ENVIRONMENT | {"KUBECONFIG": cluster.kubeconfig, "NODE_CLI": node_cli, "PATH": path}
         install = (
             "helm install fit-extender config/chart --namespace fit-extender --create-namespace "

@@ -10,6 +10,7 @@ from tests.harness.processes import ROOT
 
 FOLDER = CACHE / "emulator"
 IMAGE_TAG = "emulator"
+PAUSE = "registry.k8s.io/pause:3.10"
 _TRUSTED = "/etc/ssl/certs/ca-certificates.crt"
 _PYTHON = "python3", "python3-venv"
 _MACHINE = "linux-image-cloud-amd64", "systemd-sysv", "udev", "dbus", "qemu-guest-agent"
@@ -88,8 +89,8 @@ class Images:
     def sandbox(self):
         container = self._run("from", "localhost/python")
         self._run("config", '--entrypoint=["sleep", "infinity"]', "--cmd=", container)
-        self._run("commit", "--rm", container, "localhost/sandbox:1")
-        return "localhost/sandbox:1"
+        self._run("commit", "--rm", container, PAUSE)
+        return PAUSE
 
     def save(self, name, path):
         self._run("push", name, f"docker-archive:{path}:{name}")

@@ -21,7 +21,16 @@ def boot(folder, disk):
         [
             "qemu-system-x86_64",
             # Not KVM: nested in a virtual machine, it may start and then fail.
-            *("-accel", "tcg,thread=multi", "-cpu", "max", "-smp", 5, "-m", "4G"),
+            *(
+                "-accel",
+                "tcg,thread=multi",
+                "-cpu",
+                "max,vendor=GenuineIntel",
+                "-smp",
+                "cores=3,threads=2",
+                "-m",
+                "4G",
+            ),
             *("-nodefaults", "-display", "none", "-serial", "stdio"),
             *("-kernel", root / "vmlinuz", "-initrd", root / "initrd.img"),
             *("-append", "root=/dev/vda rw console=ttyS0 quiet net.ifnames=0 mitigations=off nowatchdog"),

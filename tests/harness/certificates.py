@@ -9,8 +9,8 @@ from cryptography.hazmat.primitives.asymmetric import ec
 
 
 class Authority:
-    def __init__(self, folder, name="ca"):
-        self._folder, self._name = folder, name
+    def __init__(self, folder, name="ca", identifiers=True):
+        self._folder, self._name, self._identifiers = folder, name, identifiers
         self._key = ec.generate_private_key(ec.SECP256R1())
         usage = x509.KeyUsage(True, False, False, False, False, True, True, False, False)
         self.cert, _ = self._write(name, self._key, x509.BasicConstraints(True, None), usage)
@@ -34,7 +34,7 @@ class Authority:
             x509.SubjectKeyIdentifier.from_public_key(key.public_key()),
             x509.AuthorityKeyIdentifier.from_issuer_public_key(self._key.public_key()),
         )
-        for extension in (*extensions, *identifiers):
+        for extension in (*extensions, *identifiers * self._identifiers):
             builder = builder.add_extension(extension, critical=isinstance(extension, x509.BasicConstraints))
         pem = serialization.Encoding.PEM
         cert_path, key_path = self._folder / f"{name}.crt", self._folder / f"{name}.key"

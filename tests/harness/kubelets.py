@@ -25,7 +25,8 @@ def path_of(pod):
 
 
 class Kubelets:
-    def __init__(self, cluster):
+    def __init__(self, cluster, runs_every_pod=False):
+        self._runs_every_pod = runs_every_pod
         self._cluster, self._lock, self._stopped = cluster, threading.RLock(), threading.Event()
         self.cards = {}  # by node: each device with its MiB, in the order in which they are handed out
         self.given = {}  # by pod UID: its node and devices
@@ -113,6 +114,8 @@ class Kubelets:
                 threading.Timer(seconds, self._end, [pod]).start()
         elif whole_gpus(pod) and pod["status"]["phase"] == "Pending":
             self._admit(pod, host)
+        elif self._runs_every_pod and pod["status"]["phase"] == "Pending":
+            self._set_status(pod, phase="Running", conditions=[{"type": "Ready", "status": "True"}])
 
     def _admit(self, pod, host):
         uid = pod["metadata"]["uid"]

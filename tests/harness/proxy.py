@@ -66,11 +66,15 @@ class Exchange(BaseHTTPRequestHandler):
 class Proxy(ThreadingHTTPServer):
     request_queue_size = 1024
 
-    def __init__(self, cluster):
+    def __init__(self, cluster, authority=None):
         super().__init__(("127.0.0.1", 0), Exchange)
         self.address = cluster.url.removeprefix("https://")
         self.tls = ssl.create_default_context(cafile=cluster.authority.cert)
         self.url = f"http://127.0.0.1:{self.server_port}"
+        if authority:
+            context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+            context.load_cert_chain(*authority.issue("proxy"))
+            self.socket, self.url = context.wrap_socket(self.socket, True), self.url.replace("http", "https")
         self.kubeconfig = cluster.write_kubeconfig(self.url)
         self.rules, self.requests, self.streams, self._gates = [], [], [], []
         self._lock = threading.Lock()

@@ -93,7 +93,7 @@ def test_a_broken_kubeconfig_is_not_quoted(tmp_path):
     }
     (tmp_path / "config").write_text(json.dumps(config))
     message = run_extender("nodes", "--kubeconfig", tmp_path / "config").stderr
-    assert "Expected key cluster" in message
+    assert "the cluster 'a' has no server" in message
     assert "hunter2" not in message
 
 

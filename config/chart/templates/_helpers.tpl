@@ -4,16 +4,26 @@
 {{ (first .).Release.Name | trunc 50 | trimSuffix "-" }}-{{ last . }}
 {{- end }}
 
-{{- define "fit.labels" -}}
+{{- define "fit.selectorLabels" -}}
 app.kubernetes.io/name: fit-extender
 app.kubernetes.io/instance: {{ (first .).Release.Name | quote }}
 app.kubernetes.io/component: {{ last . }}
 {{- end }}
 
+{{/* Takes (list $ COMPONENT NAME LABELS ANNOTATIONS). An object without a name is a pod's template. */}}
+{{- define "fit.objectMetadata" -}}
+{{- $values := (first .).Values }}
+{{- with index . 2 -}}
+name: {{ . }}
+{{ end -}}
+labels: {{ merge (include "fit.selectorLabels" (slice . 0 2) | fromYaml) (index . 3 | default dict) ($values.commonLabels | default dict) | toJson }}
+{{- with merge dict (index . 4 | default dict) ($values.commonAnnotations | default dict) }}
+annotations: {{ toJson . }}
+{{- end }}
+{{- end }}
+
 {{- define "fit.clusterMetadata" -}}
-name: {{ include "fit.name" . }}
-labels:
-  {{- include "fit.labels" . | nindent 2 }}
+{{ include "fit.objectMetadata" (concat . (list (include "fit.name" .) dict dict)) }}
 {{- end }}
 
 {{- define "fit.metadata" -}}
@@ -33,7 +43,8 @@ subjects:
 apiVersion: v1
 kind: ServiceAccount
 metadata:
-  {{- include "fit.metadata" . | nindent 2 }}
+  {{- include "fit.objectMetadata" (concat . (list (include "fit.name" .) dict (get (first .).Values (last .)).serviceAccountAnnotations)) | nindent 2 }}
+  namespace: {{ (first .).Release.Namespace | quote }}
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget
@@ -44,10 +55,10 @@ spec:
   unhealthyPodEvictionPolicy: AlwaysAllow
   selector:
     matchLabels:
-      {{- include "fit.labels" . | nindent 6 }}
+      {{- include "fit.selectorLabels" . | nindent 6 }}
 {{- end }}
 
-{{/* The next ones take $. This one is empty beside Katalyst, which raises nodes itself. */}}
+{{/* The rest take $. This one is empty beside Katalyst, which raises nodes itself. */}}
 {{- define "fit.publishes" -}}
 {{ if and .Values.webhook.enabled .Values.webhook.nodes }}true{{ end }}
 {{- end }}
@@ -84,6 +95,21 @@ v1beta1
 {{- end }}
 {{- end }}
 
+{{- define "fit.routesAll" -}}
+{{ if (.Values.routing | default dict).allNamespaces }}
+{{- if not .Values.webhook.enabled }}{{ fail "routing.allNamespaces needs webhook.enabled, since the webhook does the routing" }}{{ end -}}
+true
+{{- end }}
+{{- end }}
+
+{{- define "fit.webhookPort" -}}
+{{ .Values.webhook.port | default 8443 | int }}
+{{- end }}
+
+{{- define "fit.webhookSecret" -}}
+{{ .Values.webhook.existingSecret | default (include "fit.name" (list . "webhook")) }}
+{{- end }}
+
 {{- define "fit.runtimeClass" -}}
 {{ ternary .Values.runtimeClass "nvidia" (hasKey .Values "runtimeClass") }}
 {{- end }}
@@ -96,45 +122,4 @@ v1beta1
 {{/* In CEL, the annotations that we store on a node. */}}
 {{- define "fit.recordKeys" -}}
 ['katalyst.kubewharf.io/original_allocatable_cpu', 'katalyst.kubewharf.io/original_capacity_cpu', 'fit-extender/raised']
-{{- end }}
-
-{{- define "fit.podSpec" -}}
-{{- $root := first . -}}
-serviceAccountName: {{ include "fit.name" . }}
-priorityClassName: {{ include "fit.name" (list $root "critical") }}
-# A Service named like an option would otherwise set its EXTENDER_* variable.
-enableServiceLinks: false
-securityContext:
-  runAsNonRoot: true
-  runAsUser: 65532
-  runAsGroup: 65532
-  seccompProfile: {type: RuntimeDefault}
-imagePullSecrets: {{ toJson $root.Values.imagePullSecrets }}
-nodeSelector: {{ toJson $root.Values.nodeSelector }}
-tolerations: {{ append $root.Values.tolerations (dict "key" "fit-extender/managed" "operator" "Exists" "effect" "NoSchedule") | toJson }}
-affinity:
-  podAntiAffinity:
-    preferredDuringSchedulingIgnoredDuringExecution:
-      - weight: 100
-        podAffinityTerm:
-          topologyKey: kubernetes.io/hostname
-          labelSelector:
-            matchLabels:
-              {{- include "fit.labels" . | nindent 14 }}
-{{- end }}
-
-{{- define "fit.securityContext" -}}
-securityContext:
-  allowPrivilegeEscalation: false
-  readOnlyRootFilesystem: true
-  capabilities: {drop: [ALL]}
-{{- end }}
-
-{{- define "fit.imageName" -}}
-{{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}
-{{- end }}
-
-{{- define "fit.image" -}}
-image: {{ include "fit.imageName" . | quote }}
-imagePullPolicy: {{ .Values.image.pullPolicy }}
 {{- end }}

@@ -5,19 +5,15 @@
 apiVersion: v1
 kind: ConfigMap
 metadata:
-  name: {{ $owner }}
+  {{- include "fit.objectMetadata" (concat $me (list $owner dict dict)) | nindent 2 }}
   namespace: {{ .Release.Namespace | quote }}
-  labels:
-    {{- include "fit.labels" $me | nindent 4 }}
 data:
   image-pull-secrets: "{{ range .Values.imagePullSecrets }}{{ .name }} {{ end }}"
 ---
 apiVersion: scheduling.k8s.io/v1
 kind: PriorityClass
 metadata:
-  name: {{ .Values.schedulerName }}-holder
-  labels:
-    {{- include "fit.labels" $me | nindent 4 }}
+  {{- include "fit.objectMetadata" (concat $me (list (print .Values.schedulerName "-holder") dict dict)) | nindent 2 }}
 value: 1000000000
 preemptionPolicy: Never
 description: Pods that hold a GPU card for shares. They are not preempted, and preempt nothing.

@@ -3,7 +3,8 @@
 apiVersion: monitoring.coreos.com/v1
 kind: PodMonitor
 metadata:
-  {{- include "fit.metadata" $me | nindent 2 }}
+  {{- include "fit.objectMetadata" (concat $me (list (include "fit.name" $me) .Values.monitoring.labels dict)) | nindent 2 }}
+  namespace: {{ .Release.Namespace | quote }}
 spec:
   selector:
     matchLabels:
@@ -18,7 +19,7 @@ spec:
       tlsConfig:
         serverName: {{ include "fit.name" (list . "webhook") }}.{{ .Release.Namespace }}.svc
         ca:
-          secret: {name: {{ include "fit.name" (list . "webhook") }}, key: ca.crt}
+          secret: {name: {{ include "fit.webhookSecret" . }}, key: ca.crt}
     {{- end }}
 {{- end }}
 {{- if .Values.monitoring.alerts }}
@@ -26,7 +27,8 @@ spec:
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
 metadata:
-  {{- include "fit.metadata" $me | nindent 2 }}
+  {{- include "fit.objectMetadata" (concat $me (list (include "fit.name" $me) .Values.monitoring.labels dict)) | nindent 2 }}
+  namespace: {{ .Release.Namespace | quote }}
 spec:
   groups:
     - name: fit-extender
@@ -43,6 +45,23 @@ spec:
           labels: {severity: critical}
           annotations: {summary: "No webhook is ready, so the kubelets of raised nodes cannot update their status."}
         {{- end }}
+        {{- if .Values.scheduler.enabled }}
+        - alert: FitExtenderNoLeader
+          expr: absent(extender_leader{namespace="{{ .Release.Namespace }}"} == 1)
+          for: 2m
+          labels: {severity: critical}
+          annotations: {summary: "No scheduler replica holds the Lease, so none of its pods are placed."}
+        {{- end }}
+        - alert: FitExtenderPodsPending
+          expr: max(extender_refused_pods) > 0
+          for: 15m
+          labels: {severity: warning}
+          annotations: {summary: "Our rules keep pods Pending. Their NearestMiss events and kubectl fit explain say why."}
+        - alert: FitExtenderNodeBelowRequests
+          expr: max(extender_nodes_below_requests) > 0
+          for: 2m
+          labels: {severity: critical}
+          annotations: {summary: "A node has less CPU than its pods request, and a kubelet restart would fail some. kubectl fit nodes names it."}
         - alert: FitExtenderBindsFailing
           expr: rate(extender_binds_total{outcome="failed"}[5m]) > 0
           for: 10m
@@ -52,5 +71,17 @@ spec:
           expr: max(extender_oversubscribed_nodes) > 0
           for: 30m
           labels: {severity: warning}
-          annotations: {summary: "Nodes hold more than they offer. The command extender nodes lists them."}
+          annotations: {summary: "Nodes hold more than they offer. kubectl fit nodes lists them."}
+{{- end }}
+{{- if .Values.monitoring.dashboard }}
+---
+# Grafana's sidecar loads the ConfigMaps that have this label.
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  {{- $labels := merge dict (.Values.monitoring.labels | default dict) (dict "grafana_dashboard" "1") }}
+  {{- include "fit.objectMetadata" (concat $me (list (include "fit.name" (list . "dashboard")) $labels dict)) | nindent 2 }}
+  namespace: {{ .Release.Namespace | quote }}
+data:
+  fit-extender.json: {{ .Files.Get "dashboard.json" | quote }}
 {{- end }}

@@ -2,7 +2,7 @@
 apiVersion: kubescheduler.config.k8s.io/v1
 kind: KubeSchedulerConfiguration
 profiles:
-  - schedulerName: {{ .Values.schedulerName | quote }}
+  - {{ merge (dict "schedulerName" .Values.schedulerName) (.Values.scheduler.profile | default dict) | toJson }}
 leaderElection:
   leaderElect: true
   resourceName: {{ .Values.schedulerName | quote }}
@@ -44,13 +44,10 @@ spec:
   replicas: {{ .Values.scheduler.replicas }}
   selector:
     matchLabels:
-      {{- include "fit.labels" $me | nindent 6 }}
+      {{- include "fit.selectorLabels" $me | nindent 6 }}
   template:
     metadata:
-      labels:
-        {{- include "fit.labels" $me | nindent 8 }}
-      annotations:
-        checksum/config: {{ include "fit.schedulerConfig" . | sha256sum | quote }}
+      {{- include "fit.podMetadata" (append $me (dict "checksum/config" (include "fit.schedulerConfig" . | sha256sum))) | nindent 6 }}
     spec:
       {{- include "fit.podSpec" $me | nindent 6 }}
       initContainers:
@@ -61,7 +58,6 @@ spec:
             - serve
             # For the kubelet and Prometheus. Only the scheduler, on loopback, may call the rest.
             - --listen=0.0.0.0:8888
-            - --scheduler-name={{ .Values.schedulerName }}
             - --lease={{ .Release.Namespace }}/{{ .Values.schedulerName }}
             {{- if include "fit.publishes" . }}
             - --publish-allocatable
@@ -72,13 +68,17 @@ spec:
             - --max-placeholders={{ int .Values.maxPlaceholders }}
             {{- end }}
             - --runtime-class={{ include "fit.runtimeClass" . }}
-            - --strategy={{ .Values.strategy }}
-            - {{ print "--scaling-namespace=" .Values.scalingNamespace | quote }}
             - --log-level={{ .Values.logLevel }}
             - --log-format={{ .Values.logFormat }}
+            {{- include "fit.items" .Values.extender.extraArgs | nindent 12 }}
           env:
-            # As a variable, it also reaches `kubectl exec ... -- extender explain`.
+            # As variables, these also reach `kubectl exec ... -- extender explain`.
+            - {name: EXTENDER_SCHEDULER_NAME, value: {{ .Values.schedulerName | quote }}}
+            - {name: EXTENDER_ROUTES_ALL_NAMESPACES, value: {{ include "fit.routesAll" . | default "false" | quote }}}
             - {name: EXTENDER_GPU_POOL, value: {{ .Values.gpuPool | quote }}}
+            - {name: EXTENDER_STRATEGY, value: {{ .Values.strategy }}}
+            - {name: EXTENDER_SCALING_NAMESPACE, value: {{ .Values.scalingNamespace | quote }}}
+            {{- include "fit.items" .Values.extender.extraEnv | nindent 12 }}
           ports:
             - {name: extender, containerPort: 8888}
           # The scheduler starts only once this passes.
@@ -94,15 +94,17 @@ spec:
             httpGet: {path: /healthz, port: 8888}
             timeoutSeconds: 3
           resources: {{ toJson .Values.extender.resources }}
-          {{- include "fit.securityContext" . | nindent 10 }}
+          {{- include "fit.securityContext" $me | nindent 10 }}
           volumeMounts:
             - {name: tmp, mountPath: /tmp}
       containers:
         - name: scheduler
-          image: "{{ .Values.scheduler.image.repository }}:{{ .Values.scheduler.image.tag | default (regexFind "^v[0-9]+[.][0-9]+[.][0-9]+" .Capabilities.KubeVersion.Version) }}"
+          image: {{ include "fit.schedulerImage" . | quote }}
           command: [kube-scheduler]
           args:
             - --config=/etc/fit-extender/kube-scheduler.yaml
+            {{- include "fit.items" .Values.scheduler.extraArgs | nindent 12 }}
+          env: {{ .Values.scheduler.extraEnv | default list | toJson }}
           # The extender's: the Lease knows nothing of it, so a leader that has lost its extender must be stopped.
           livenessProbe:
             httpGet: {path: /readyz, port: 8888}
@@ -112,7 +114,7 @@ spec:
           readinessProbe:
             httpGet: {path: /healthz, port: 10259, scheme: HTTPS}
           resources: {{ toJson .Values.scheduler.resources }}
-          {{- include "fit.securityContext" . | nindent 10 }}
+          {{- include "fit.securityContext" $me | nindent 10 }}
           volumeMounts:
             - {name: config, mountPath: /etc/fit-extender, readOnly: true}
       volumes:

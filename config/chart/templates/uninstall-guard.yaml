@@ -3,10 +3,9 @@
 apiVersion: v1
 kind: ConfigMap
 metadata:
-  {{- include "fit.metadata" $me | nindent 2 }}
-  annotations:
-    helm.sh/hook: pre-delete
-    helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
+  {{- $hook := dict "helm.sh/hook" "pre-delete" "helm.sh/hook-delete-policy" "before-hook-creation,hook-succeeded" }}
+  {{- include "fit.objectMetadata" (concat $me (list (include "fit.name" $me) dict $hook)) | nindent 2 }}
+  namespace: {{ .Release.Namespace | quote }}
 
 {{- define "fit.nodeGuards" -}}
 {{- if include "fit.publishes" . -}}
@@ -38,7 +37,7 @@ metadata:
   (dict "name" "guard" "kind" "Node" "params" (dict "selector" dict) "validations" (include "fit.nodeGuards" .))
   (dict "name" "gpu-guard" "kind" "Pod" "params" $holders "validations" (include "fit.holderGuards" .)) }}
 {{- /* Unless helm's record of the attempt is refused too, the release stays "uninstalling" and cannot be upgraded. */}}
-{{- $refused := dict "uninstall" (include "fit.labels" $me | fromYaml) "release" (dict "owner" "helm" "name" .Release.Name "status" "uninstalling") }}
+{{- $refused := dict "uninstall" (include "fit.selectorLabels" $me | fromYaml) "release" (dict "owner" "helm" "name" .Release.Name "status" "uninstalling") }}
 {{- range $guard := $guards }}
 {{- $policy := list $ (print "uninstall-" $guard.name) }}
 ---

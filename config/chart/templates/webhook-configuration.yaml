@@ -41,9 +41,31 @@ until its node is about to lose the pods anyway, which is 5 minutes after it was
   timestamp(ready[1].lastHeartbeatTime) - timestamp(ready[0].lastTransitionTime) < duration('4m')))
 {{- end }}
 
-{{/* Beside a whole GPU, the keys are no share: such a pod is either denied, or not ours. */}}
+{{/* Takes (list $ NAMESPACE_REQUIREMENTS POD_REQUIREMENTS), and adds the operator's own. */}}
+{{- define "fit.podSelectors" -}}
+{{- range $key, $ours := dict "namespaceSelector" (index . 1) "objectSelector" (index . 2) }}
+{{- $theirs := get (first $).Values.webhook $key | default dict }}
+{{ $key }}: {{ merge (dict "matchExpressions" (concat $ours ($theirs.matchExpressions | default list))) $theirs | toJson }}
+{{- end }}
+{{- end }}
+
+{{/* extender/cpu/request.py is the same rule. The API server writes whole CPUs without an m. */}}
+{{- define "fit.pinsCores" -}}
+!object.spec.?resources.?requests.hasValue() && !object.spec.?resources.?limits.hasValue() &&
+[object.spec.containers + object.spec.?initContainers.orValue([])].exists(containers,
+  containers.all(each, ['cpu', 'memory'].all(name,
+    each.?resources.?limits[?name].orValue('0') != '0' &&
+    quantity(each.resources.limits[name]).compareTo(quantity(each.resources.?requests[?name].orValue('0'))) == 0)) &&
+  containers.exists(each, !each.resources.limits.cpu.endsWith('m')))
+{{- end }}
+
 {{- define "fit.isOurShare" -}}
 object.spec.schedulerName in {{ append (include "fit.takeOverShares" . | splitList ",") .Values.schedulerName | compact | uniq | toJson }} &&
+{{ include "fit.hasShare" . }}
+{{- end }}
+
+{{/* Beside a whole GPU, the keys are no share: such a pod is either denied, or not ours. */}}
+{{- define "fit.hasShare" -}}
 has(object.metadata.annotations) && object.metadata.annotations.exists(key, object.metadata.annotations[key] != '' &&
   key.matches('^(gpu-fraction|gpu-memory|nvidia[.]com/container[.].*[.]gpu-memory[.](request|limit))$')) &&
 !object.spec.containers.exists(each, each.?resources.?limits[?'nvidia.com/gpu'].hasValue())
@@ -54,7 +76,17 @@ has(object.metadata.annotations) && object.metadata.annotations.exists(key, obje
 {{- $name := include "fit.name" $me }}
 {{- $host := printf "%s.%s.svc" $name .Release.Namespace }}
 {{- $ca := "" }}
-{{- if not .Values.webhook.certManager }}
+{{- $annotations := dict }}
+{{- if .Values.webhook.existingSecret }}
+{{- if .Values.webhook.certManager }}{{ fail "give only one of webhook.certManager and webhook.existingSecret" }}{{ end }}
+{{- $stored := (lookup "v1" "Secret" .Release.Namespace .Values.webhook.existingSecret).data | default dict }}
+{{- $ca = .Values.webhook.caBundle | default "" | b64enc | default (get $stored "ca.crt") }}
+{{- if not (or $ca .Values.webhook.configurationAnnotations) }}
+{{- fail "webhook.existingSecret has no ca.crt that helm can read; set webhook.caBundle, or have it injected by webhook.configurationAnnotations" }}
+{{- end }}
+{{- else if .Values.webhook.certManager }}
+{{- $annotations = dict "cert-manager.io/inject-ca-from" (printf "%s/%s" .Release.Namespace $name) }}
+{{- else }}
 {{- $data := (lookup "v1" "Secret" .Release.Namespace $name).data }}
 {{- if not $data }}
 {{- $authority := genCA $name 3650 }}
@@ -74,11 +106,7 @@ data:
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 metadata:
-  {{- include "fit.clusterMetadata" $me | nindent 2 }}
-  {{- if .Values.webhook.certManager }}
-  annotations:
-    cert-manager.io/inject-ca-from: {{ .Release.Namespace }}/{{ $name }}
-  {{- end }}
+  {{- include "fit.objectMetadata" (concat $me (list $name dict (merge $annotations (.Values.webhook.configurationAnnotations | default dict)))) | nindent 2 }}
 webhooks:
   {{- if .Values.webhook.nodes }}
   {{- if not (include "fit.policyVersion" .) }}
@@ -124,11 +152,38 @@ webhooks:
           {{- include "fit.mustWait" . | nindent 10 }})
       {{- end }}
   {{- end }}
+  {{- if ne .Values.schedulerName "default-scheduler" }}
+  {{- $all := include "fit.routesAll" . }}
+  {{- $namespaces := list
+    (dict "key" "kubernetes.io/metadata.name" "operator" "NotIn" "values" (list .Release.Namespace (ternary "" "kube-system" (empty $all)) | compact | uniq))
+    (dict "key" "fit-extender/enabled" "operator" (ternary "In" "NotIn" (empty $all)) "values" (list (ternary "true" "false" (empty $all)))) }}
+  {{- $pods := list (dict "key" "fit-extender/enabled" "operator" "NotIn" "values" (list "false")) }}
+  # With the default scheduler, a pod that pins cores could oversell them, and a share would get no card.
+  # So while we are down those are refused, and all others are created as they are.
+  {{- range $hook, $policy := dict "route-strictly" "Fail" "route" "Ignore" }}
+  - name: {{ $hook }}.fit-extender.internal
+    failurePolicy: {{ $policy }}
+    reinvocationPolicy: IfNeeded
+    {{- include "fit.webhookClient" (list $ $ca "/admit/routed-pod") | nindent 4 }}
+    {{- include "fit.podSelectors" (list $ $namespaces $pods) | nindent 4 }}
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods]}
+    matchConditions:
+      - name: for-the-default-scheduler
+        expression: object.spec.schedulerName == 'default-scheduler' && !has(object.spec.nodeName)
+      - name: pins-or-shares
+        expression: >-
+          {{ eq $policy "Fail" }} == (
+          {{- include "fit.pinsCores" . | nindent 10 }} ||
+          {{- include "fit.hasShare" . | nindent 10 }})
+  {{- end }}
+  {{- end }}
   # Without our edits, a share would run with no card.
   - name: share.fit-extender.internal
     failurePolicy: Fail
     reinvocationPolicy: IfNeeded
     {{- include "fit.webhookClient" (list . $ca "/admit/pod") | nindent 4 }}
+    {{- include "fit.podSelectors" (list . list list) | nindent 4 }}
     rules:
       - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods]}
     matchConditions:
@@ -140,6 +195,7 @@ webhooks:
     # Another webhook may set the scheduler or the annotations after us.
     reinvocationPolicy: IfNeeded
     {{- include "fit.webhookClient" (list . $ca "/admit/pod") | nindent 4 }}
+    {{- include "fit.podSelectors" (list . list list) | nindent 4 }}
     rules:
       - {apiGroups: [""], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [pods]}
     matchConditions:

@@ -11,7 +11,7 @@ metadata:
   {{- include "fit.metadata" $me | nindent 2 }}
 spec:
   selector:
-    {{- include "fit.labels" $me | nindent 4 }}
+    {{- include "fit.selectorLabels" $me | nindent 4 }}
   ports:
     - {name: https, port: 443, targetPort: webhook}
 ---
@@ -21,22 +21,30 @@ metadata:
   {{- include "fit.metadata" $me | nindent 2 }}
 spec:
   replicas: {{ .Values.webhook.replicas }}
+  {{- if .Values.webhook.hostNetwork }}
+  # A node has the port only once, and there may be no node to spare.
+  strategy:
+    rollingUpdate: {maxSurge: 0, maxUnavailable: 1}
+  {{- end }}
   selector:
     matchLabels:
-      {{- include "fit.labels" $me | nindent 6 }}
+      {{- include "fit.selectorLabels" $me | nindent 6 }}
   template:
     metadata:
-      labels:
-        {{- include "fit.labels" $me | nindent 8 }}
+      {{- include "fit.podMetadata" (append $me dict) | nindent 6 }}
     spec:
       {{- include "fit.podSpec" $me | nindent 6 }}
       automountServiceAccountToken: false
+      {{- if .Values.webhook.hostNetwork }}
+      hostNetwork: true
+      dnsPolicy: ClusterFirstWithHostNet
+      {{- end }}
       containers:
         - name: webhook
           {{- include "fit.image" . | nindent 10 }}
           args:
             - webhook
-            - --listen=0.0.0.0:8443
+            - --listen=0.0.0.0:{{ include "fit.webhookPort" . }}
             - --tls-cert=/etc/fit-extender/tls.crt
             - --tls-key=/etc/fit-extender/tls.key
             - --scheduler-name={{ .Values.schedulerName }}
@@ -48,14 +56,19 @@ spec:
             {{- end }}
             - --log-level={{ .Values.logLevel }}
             - --log-format={{ .Values.logFormat }}
+            {{- if include "fit.routesAll" . }}
+            - --routes-all-namespaces
+            {{- end }}
+            {{- include "fit.items" .Values.webhook.extraArgs | nindent 12 }}
+          env: {{ .Values.webhook.extraEnv | default list | toJson }}
           ports:
-            - {name: webhook, containerPort: 8443}
+            - {name: webhook, containerPort: {{ include "fit.webhookPort" . }}}
           readinessProbe:
-            httpGet: {path: /readyz, port: 8443, scheme: HTTPS}
+            httpGet: {path: /readyz, port: {{ include "fit.webhookPort" . }}, scheme: HTTPS}
             periodSeconds: 2
             timeoutSeconds: 3
           livenessProbe:
-            httpGet: {path: /healthz, port: 8443, scheme: HTTPS}
+            httpGet: {path: /healthz, port: {{ include "fit.webhookPort" . }}, scheme: HTTPS}
             initialDelaySeconds: 10
             timeoutSeconds: 3
           lifecycle:
@@ -63,14 +76,14 @@ spec:
             preStop:
               sleep: {seconds: 5}
           resources: {{ toJson .Values.webhook.resources }}
-          {{- include "fit.securityContext" . | nindent 10 }}
+          {{- include "fit.securityContext" $me | nindent 10 }}
           volumeMounts:
             - {name: tls, mountPath: /etc/fit-extender, readOnly: true}
             - {name: helpers, mountPath: /etc/fit-extender-helpers, readOnly: true}
             - {name: tmp, mountPath: /tmp}
       volumes:
         - name: tls
-          secret: {secretName: {{ include "fit.name" $me }}}
+          secret: {secretName: {{ include "fit.webhookSecret" . }}}
         - name: helpers
           configMap: {name: {{ .Values.schedulerName }}-helpers}
         - name: tmp

@@ -4,7 +4,6 @@ import numpy as np
 from msgspec import to_builtins
 
 from extender.controllers.helper_pods import Tree
-from extender.cpu.formula import need_milli
 from extender.fit.columns import Columns
 from extender.fit.pod_info import PodInfo
 from extender.kube import keys
@@ -19,7 +18,7 @@ _COPIED = ("schedulerName", "priorityClassName", "nodeSelector", "tolerations")
 
 def placeholder_milli(refused: Columns, pod: PodInfo) -> int | None:
     """The CPU to request, given the nodes that we refused. None if a new node like these would not do."""
-    need = need_milli(refused["pinned_weight"], pod.cpu)
+    need = refused.need_milli(pod.cpu)
     would_do = need <= refused["total_milli"]
     if not would_do.any():
         return None

@@ -48,6 +48,7 @@ def test_an_unreadable_node_is_let_through():
         ({"policy": None}, "taint it fit-extender/managed"),
         ({"taints": TAINTS}, None),
         ({"policy": "none"}, None),
+        ({"policy": "none", "ratio": 10}, "likely a slip"),
     ],
 )
 def test_a_ratio_that_will_raise_nothing_gets_a_warning(settings, words):

@@ -6,7 +6,7 @@ from click.testing import CliRunner
 
 from extender import __version__
 from extender.cli.main import main
-from tests.builders import RATIO, listing, node, pod, share
+from tests.builders import RATIO, listing, node, pod, replicas, share
 from tests.harness.processes import ROOT
 
 DEMO = (ROOT / "extender/sources/demo.yaml").read_text()
@@ -150,3 +150,40 @@ def test_explain_stays_short_at_5000_nodes():
     assert lines[0] == "default/pod fits 2,184 of 5,000 nodes"
     assert "... and 4,980 more; --all shows them" in lines
     assert len(lines) < 35
+
+
+@pytest.mark.parametrize(
+    ("arguments", "subject"),
+    [
+        ("-n shop explain deploy/web", "shop/web-1"),
+        ("explain -n shop Deployment.apps/idle", "shop/idle-*"),
+        ("explain -n shop pod/web-1", "shop/web-1"),
+        ("explain -n shop -l app=web", "shop/web-1"),
+        ("explain shop/web-1", "shop/web-1"),
+        ("explain jobs/nightly", "jobs/nightly"),
+    ],
+)
+def test_the_ways_to_name_a_pod(arguments, subject):
+    def inside(namespace, tree):
+        return tree | {"metadata": tree["metadata"] | {"namespace": namespace}}
+
+    pods = pod("web-0", on="node", labels={"app": "web"}), pod("web-1", labels={"app": "web"})
+    shop = (
+        inside("shop", each)
+        for each in (*pods, *(replicas(pod(name), 2, "Deployment") for name in ("web", "idle")))
+    )
+    snapshot = json.dumps(listing(node(), *shop, inside("jobs", pod("nightly"))))
+    assert (
+        yaml.safe_load(invoke(*arguments.split(), "--snapshot", "-", "-o", "yaml", input=snapshot).stdout)[
+            "pod"
+        ]
+        == subject
+    )
+
+
+def test_nodes_with_the_same_flag_share_a_line():
+    snapshot = json.dumps(listing(*(node(f"n{number}", ratio=2, policy=None) for number in range(5))))
+    assert (
+        "  n0, n1, n2 and 2 more: assumed-policy: "
+        in invoke("nodes", "--snapshot", "-", input=snapshot).stdout
+    )

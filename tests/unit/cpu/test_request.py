@@ -1,6 +1,6 @@
 import pytest
 
-from tests.builders import container, pod, pod_info
+from tests.builders import container, node, pod, pod_info
 
 
 def cpu(cores):
@@ -66,3 +66,33 @@ COSTS = {
 def test_cost(tree, pinned, shared):
     cost = pod_info(tree).cpu
     assert (cost.pinned_milli, cost.shared_milli) == (pinned, shared)
+
+
+@pytest.mark.parametrize(
+    ("inits", "apps", "pinned"),
+    [
+        ([1], [2], 3),
+        ([3], [2, 2], 5),
+        ([1], [3], 3),
+        ([1], [2, 1], 3),
+        ([2], [2], 2),
+        ([3], [2], 3),
+        (["500m"], [2], 2),
+    ],
+)
+def test_an_init_containers_odd_cpu_stays_pinned_unless_it_is_reused(serve, inits, apps, pinned):
+    def containers(sizes, name):
+        return [container(cpu, True, f"{name}{n}") for n, cpu in enumerate(sizes)]
+
+    tree = pod(on="node", initContainers=containers(inits, "init"), containers=containers(apps, "app"))
+    account = serve(node(cores=15, ratio=2), tree).account("node")
+    assert (account["pinned_milli"], account["free_milli"]) == (pinned * 1000, (15 - pinned) * 2000)
+
+
+@pytest.mark.parametrize(("cores", "running", "need"), [(15, 0, 6000), (15, 1, 4000), (16, 0, 4000)])
+def test_only_one_pod_can_strand_a_thread_and_only_where_one_is_alone(serve, cores, running, need):
+    def stranding(name, **rest):
+        return pod(name, 2, pinned=True, initContainers=[container(1, True, "init")], **rest)
+
+    served = serve(node(cores=cores, ratio=2), *[stranding("running", on="node")] * running)
+    assert served.client.post("/explain", json=stranding("new")).json["nodes"][0]["need_milli"] == need

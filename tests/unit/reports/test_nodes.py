@@ -10,6 +10,7 @@ FLAGS = {
     "no taint": (node(ratio=2, raised=False), [], "not-raised", "fit-extender/managed"),
     "no publisher": (node(ratio=2, raised=False, policy="none"), [], "not-raised", "--publish-allocatable"),
     "assumed": (node(ratio=2, policy=None), [], "assumed-policy", "overcommit_cpu_manager"),
+    "a percentage": (node(ratio=150), [], "high-ratio", "150% is written 1.5"),
     "pinned": (node(ratio=2), [pod("a", 20, pinned=True, on="node")], "over-pinned", "4 more"),
     "shared": (published(33, ratio=2), [pod("a", 33, on="node")], "over-shared", "1 more"),
     "allocatable": (published(20, ratio=2), [pod("a", 21, on="node")], "over-allocatable", "request 21 CPU"),

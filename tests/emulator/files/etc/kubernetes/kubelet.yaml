@@ -1,6 +1,6 @@
 apiVersion: kubelet.config.k8s.io/v1beta1
 kind: KubeletConfiguration
-# Of the five cores, four are allocatable.
+# Of the six CPUs, which are three cores with hyper-threading, five are allocatable.
 cpuManagerPolicy: static
 reservedSystemCPUs: "0"
 cgroupDriver: systemd
