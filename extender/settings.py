@@ -38,6 +38,8 @@ class Settings:
     memory_fraction: str = "0.1"
 
     publish_allocatable: bool = False
+    # The part of a node's shared cores that may be in use. Past it, waits for a core grow steeply.
+    target_cpu_usage: float = 0.8
     # The scheduler's Lease. Without one, this is the only replica, and so the leader.
     lease: str | None = None
     # Where helper pods are created, and their image. Without these there are none.
@@ -66,6 +68,8 @@ class Settings:
     def __post_init__(self) -> None:
         if sum(map(bool, (self.kubeconfig, self.snapshot, self.demo))) > 1:
             raise InputError("give only one of --kubeconfig, --snapshot and --demo")
+        if not 0 <= self.target_cpu_usage <= 1:
+            raise InputError(f"--target-cpu-usage is {self.target_cpu_usage:g}; expected 0 to 1, like 0.8")
         if self.context and not self.live:
             raise InputError("--context names a cluster, so it cannot stand beside --snapshot or --demo")
         if (self.publish_allocatable or self.lease or self.helper_namespace) and not self.live:

@@ -118,6 +118,28 @@ def gpu_node(name="gpu", cards=2, memory=24576, replicas=None, labels=None, more
     return node(name, labels=labels, more=more, **rest)
 
 
+def node_metrics(name, cpu, timestamp="2030-01-01T00:00:00Z"):
+    """`cpu` is in cores. metrics-server writes nanocores."""
+    usage = {"cpu": f"{round(cpu * 1e9)}n", "memory": "1024Ki"}
+    return {
+        "kind": "NodeMetrics",
+        "metadata": {"name": name},
+        "timestamp": timestamp,
+        "window": "15s",
+        "usage": usage,
+    }
+
+
+def pod_metrics(name, cpu, namespace="default"):
+    sample = node_metrics(name, cpu)
+    containers = [{"name": "main", "usage": sample.pop("usage")}]
+    return sample | {
+        "kind": "PodMetrics",
+        "metadata": {"name": name, "namespace": namespace},
+        "containers": containers,
+    }
+
+
 def budget(name, labels, allowed):
     return {
         "apiVersion": "policy/v1",

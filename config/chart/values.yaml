@@ -13,6 +13,8 @@ routing:
   # false: new pods get our scheduler in the namespaces that have the label fit-extender/enabled=true.
   # true: they do everywhere but in kube-system and our own namespace, and no node needs a taint.
   allNamespaces: false
+# A raised node whose shared cores stay busier than this takes no more pods. It needs metrics-server. 0: never.
+targetCpuUsage: 0.8
 # spread prefers the emptiest nodes, pack the fullest.
 strategy: spread
 # How many placeholders may ask autoscalers for a node at once. 0 turns that off.

@@ -20,6 +20,7 @@ _SHARED = {
         "strategy",
         "scaling_namespace",
         "publish_allocatable",
+        "target_cpu_usage",
         "helper_namespace",
         "helper_image",
     ),

@@ -36,6 +36,7 @@ def main(click_context: click.Context, /, **shared: str | None) -> None:
     \b
     Examples:
       extender serve --demo
+      extender plan
       extender nodes
       extender explain -n shop deployment/web
       extender validate deployment.yaml
@@ -58,6 +59,7 @@ def kubectl_plugin() -> None:
 @options.strategy
 @options.scaling_namespace
 @option("--publish-allocatable", is_flag=True, help="Raise and lower nodes' allocatable CPU by their ratios.")
+@options.target_cpu_usage
 @options.scheduler
 @option("--lease", metavar="NAMESPACE/NAME", help="The scheduler's Lease. Only its holder's extender writes.")
 @option("--helper-namespace", metavar="NAME", help="Where the pods go that hold cards and ask for nodes.")
@@ -153,11 +155,38 @@ def explain(settings: Settings, show_all: bool, output: str, **question: str | N
 
 
 @main.command()
+@option("--ratio", metavar="DECIMAL", help="Show the effect of this ratio, and advise none.")
+@option(
+    "--sample", "period", metavar="TIME", help="Sample the use for this long, like 30m, and go by the peak."
+)
+@option("--group-by", metavar="LABEL", help="The label that names a node's pool. Default: the usual ones.")
+@option("-l", "--selector", metavar="SELECTOR", help="Only the nodes with these labels.")
+@options.target_cpu_usage
+@options.source
+@options.scheduler
+@options.output
+@options.pass_settings
+def plan(settings: Settings, output: str, **question: str | None) -> None:
+    """Show what a ratio would gain and break. It needs nothing installed, and changes nothing.
+
+    \b
+    Examples:
+      extender plan --demo
+      extender plan --sample 1h
+      extender plan --ratio 2 --group-by topology.kubernetes.io/zone
+    """
+    from extender.cli.plan import show_plan
+
+    show_plan(settings, output=output, **question)
+
+
+@main.command()
 @click.argument("name", required=False)
 @option("-l", "--selector", metavar="SELECTOR", help="Only the nodes with these labels.")
 @option("-n", "--namespace", metavar="NAME", help="Of that node's pods, list only this namespace's.")
 @options.source
 @options.scheduler
+@options.target_cpu_usage
 @options.gpu_pool
 @options.output
 @options.pass_settings

@@ -65,6 +65,9 @@ source = together(
 )
 gpu_pool = option("--gpu-pool", metavar="SELECTOR", help="Labels of the only nodes that may take GPU shares.")
 runtime_class = option("--runtime-class", metavar="NAME", help="The RuntimeClass that GPU shares are given.")
+target_cpu_usage = option(
+    "--target-cpu-usage", type=float, metavar="PART", help="How busy a raised node's shared cores may be."
+)
 strategy = option(
     "--strategy", type=click.Choice(["spread", "pack"]), help="Prefer the emptiest or fullest nodes."
 )

@@ -3,10 +3,13 @@
 from collections.abc import Iterable
 from itertools import chain
 
+import click
+
 from extender.cli import tables
 from extender.cli.output import print_data
 from extender.cli.reading import Reading, Tree
 from extender.cli.subject import Question
+from extender.cli.terminal import Line, print_lines
 from extender.errors import InputError
 from extender.kube.decoding import convert, dig
 from extender.kube.kinds import DAEMON_SET, NAMESPACE
@@ -19,7 +22,7 @@ from extender.reports.explain import Explanation, explain_in_full
 from extender.reports.nodes import node_reports, pod_reports
 from extender.settings import Settings
 from extender.sources.resources import DISRUPTION_BUDGETS
-from extender.text import quoted
+from extender.text import printable, quoted
 
 
 def explain_pod(settings: Settings, question: Question, show_all: bool, output: str) -> None:
@@ -29,7 +32,7 @@ def explain_pod(settings: Settings, question: Question, show_all: bool, output: 
     reports = [_explain(reading, subject) for subject in subjects]
     shown = ([[], *tables.explanation(*each, show_all)] for each in reports)
     data = [report for report, _ in reports]
-    _show(data[0] if len(data) == 1 else {"items": data}, output, list(chain.from_iterable(shown))[1:])
+    show(data[0] if len(data) == 1 else {"items": data}, output, list(chain.from_iterable(shown))[1:])
 
 
 def _explain(reading: Reading, tree: Tree) -> tuple[Explanation, Pod]:
@@ -58,14 +61,17 @@ def show_nodes(
         raise InputError(
             f"there is no node {quoted(name)}" + (f" that matches {quoted(selector)}" if selector else "")
         )
+    reading.sample_usage(state.ledger.pods_on(name) if name else [])
+    if state.usage.trouble and reading.api and output == "text":
+        click.echo(f"extender: the use of CPU is not shown: {printable(state.usage.trouble)}", err=True)
     nodes = filter(None, map(state.ledger.node, names))
     is_tainted = any(node.cpu.tainted or node.cpu.tainted_by_us for node in nodes)
     daemon_sets = [DaemonSet.of(each) for each in reading.find(DAEMON_SET)] if is_tainted else []
     reports = node_reports(state, reading.settings, [name] if name else names, daemon_sets)
     if not name:
-        return _show({"nodes": reports}, output, tables.nodes(reports))
+        return show({"nodes": reports}, output, tables.nodes(reports))
     pods = [pod for pod in pod_reports(state, name) if namespace in (None, pod.name.partition("/")[0])]
-    return _show(
+    return show(
         {"nodes": reports, "pods": pods}, output, chain(tables.nodes(reports), [[]], tables.pods(pods))
     )
 
@@ -77,11 +83,11 @@ def show_demand(settings: Settings, namespace: str | None, output: str) -> None:
     pods = unschedulable(ledger.pending_pods(), reading.settings)
     chosen = (pod for pod in pods if namespace in (None, pod.namespace) or not (pod.share or pod.problems))
     demand = demand_of(chosen, reading.settings, CardSizes(ledger))
-    _show(demand, output, tables.demand(demand))
+    show(demand, output, tables.demand(demand))
 
 
-def _show(report: object, output: str, lines: Iterable[tables.Line]) -> None:
+def show(report: object, output: str, lines: Iterable[Line]) -> None:
     if output == "text":
-        tables.print_lines(lines)
+        print_lines(lines)
     else:
         print_data(report, output)

@@ -15,6 +15,7 @@ from extender.cli.installed import installed_settings
 from extender.cli.options import given_settings
 from extender.cli.source import connect
 from extender.errors import RejectedError
+from extender.fit.pod_info import PodInfo
 from extender.kube.api import Api
 from extender.kube.decoding import dig
 from extender.kube.kinds import POD, Kind
@@ -23,7 +24,9 @@ from extender.settings import DEFAULT_SCHEDULER, Settings
 from extender.sources.reflector import Reflector
 from extender.sources.resources import LEDGER_RESOURCES, PODS, Resource
 from extender.sources.snapshot import load_snapshot
+from extender.sources.usage import sample_usage
 from extender.state.cluster import ClusterState
+from extender.state.usage import Usage
 from extender.text import quoted
 
 log = logging.getLogger(__name__)
@@ -33,7 +36,9 @@ _PROGRESS_SECONDS = 5
 
 
 class Reading:
-    def __init__(self, settings: Settings, keep: Callable[[Tree], bool] = lambda pod: False) -> None:
+    def __init__(
+        self, settings: Settings, keep: Callable[[Tree], bool] = lambda pod: False, pods: Resource = PODS
+    ) -> None:
         """Of a snapshot's pods, only those that `keep` picks can be looked up whole."""
         logs.configure("warning", "text")
         self.api: Api | None = connect(settings)
@@ -48,16 +53,18 @@ class Reading:
         self.namespace = self.api.default_namespace if self.api else "default"
         self.state = ClusterState(self.settings)
         self._kept: list[Tree] = []
+        self._pods, self.is_installed = pods, bool(installed)
         if not self.api:
-            with _progress() as progress:
-                self._kept = load_snapshot(self.state, self.settings, keep, progress)
+            with progress_shown() as progress:
+                self._kept = load_snapshot(self.state, self.settings, keep, progress, pods)
 
     def load(self, more: Sequence[Resource] = (), only_node: str | None = None) -> ClusterState:
         """`more` is done without where it may not be listed."""
         if self.api:
-            with _progress() as progress:
+            with progress_shown() as progress:
                 for resource in (*LEDGER_RESOURCES, *more):
-                    if only_node and resource is PODS:
+                    resource = self._pods if resource is PODS else resource
+                    if only_node and resource is self._pods:
                         selector = f"{resource.query['fieldSelector']},spec.nodeName={only_node}"
                         resource = replace(resource, query={"fieldSelector": selector})
                     with self._unless_forbidden(resource in more or resource.optional):
@@ -66,6 +73,12 @@ class Reading:
         if pool and ledger.node_names() and not self.node_names(pool):
             log.warning("--gpu-pool %s matches no node", quoted(pool))
         return self.state
+
+    def sample_usage(self, pods: Sequence[PodInfo]) -> Usage:
+        """Of every node, and of these pods. A snapshot has only its one sample."""
+        if self.api:
+            self.state.usage = sample_usage(self.api.metrics, lambda usage: pods)
+        return self.state.usage
 
     def node_names(self, selector: str | None) -> list[str]:
         names = self.state.ledger.node_names()
@@ -110,7 +123,7 @@ class Reading:
 
 
 @contextmanager
-def _progress() -> Iterator[Callable[[str, int], None]]:
+def progress_shown() -> Iterator[Callable[[str, int], None]]:
     """A spinner on a terminal. Elsewhere, a line now and then."""
     console, due = Console(stderr=True), time.monotonic() + _PROGRESS_SECONDS
 

@@ -9,6 +9,7 @@ from extender.controllers.context import Context
 from extender.controllers.node_queue import NodeQueue, Outcome
 from extender.cpu.allocatable import allowed_milli, held_milli, ratio_in_force
 from extender.cpu.formula import pinned_milli
+from extender.cpu.node_cpu import LOAD
 from extender.errors import ApiError
 from extender.kube import keys
 from extender.kube.quantities import cpu_text, milli
@@ -141,6 +142,8 @@ class AllocatableController:
         cpu, requested, settings = node.info.cpu, node.info.requested.cpu, self._context.settings
         ratio = ratio_in_force(cpu, settings)
         text = f"{cpu_text(figure)}: {cpu_text(cpu.physical_milli)} cores at ratio {ratio:g}"
+        if cpu.ratio.source == LOAD:
+            text += f", which its load holds below {cpu.set_ratio.value:g}"
         if pinned := pinned_milli(cpu, requested):
             text += f", {cpu_text(pinned)} of them pinned"
         if figure > (allowed := allowed_milli(cpu, requested, settings)):

@@ -9,6 +9,7 @@ from extender.controllers import (
     allocatable,
     events,
     leader,
+    load,
     nearest_misses,
     nominations,
     preemption,
@@ -123,5 +124,9 @@ def add_controllers(runner: Runner, scheduling: Scheduling, api: Api, registry: 
             lambda: allocatable.AllocatableController(context, changes),
             allocatable.INTERVAL_SECONDS,
         )
+        unmeasured = Gauge(
+            "extender_unmeasured_nodes", "Nodes with a ratio and no fresh sample", registry=registry
+        )
+        add("load", lambda: load.LoadController(context, unmeasured), load.INTERVAL_SECONDS)
         if settings.scheduler_name != DEFAULT_SCHEDULER:
             add("shrinking", lambda: shrinking.ShrinkingController(context), shrinking.INTERVAL_SECONDS)

@@ -8,7 +8,7 @@ from extender.kube.quantities import INT64_MAX, decimal, milli, resource_milli
 from extender.settings import Settings
 from extender.text import quoted
 
-ASSUMED = "assumed"
+ASSUMED, LOAD = "assumed", "load"
 _SUSPICIOUS_RATIO = 10
 SHRINKING_TAINT = Taint(keys.MANAGED_TAINT, "NoSchedule", keys.SHRINKING)
 
@@ -29,7 +29,8 @@ class NodeCpu(Struct, frozen=True, gc=False):
     capacity_milli: int
     physical_milli: int
     physical_invalid: bool
-    ratio: Ratio
+    ratio: Ratio  # the effective one
+    set_ratio: Ratio  # the lower of the operator's and Katalyst's, whatever the load
     policy: Policy
     # We never raise memory, but a node that Katalyst raises can be unsafe for pinned pods.
     memory_ratio: Ratio
@@ -53,16 +54,16 @@ class NodeCpu(Struct, frozen=True, gc=False):
 
     @property
     def likely_slip(self) -> str | None:
-        if self.ratio.value < _SUSPICIOUS_RATIO:
+        if self.set_ratio.value < _SUSPICIOUS_RATIO:
             return None
-        return f"a CPU ratio of {self.ratio.value:g} is likely a slip; it is a factor, so 150% is written 1.5"
+        return f"a CPU ratio of {self.set_ratio.value:g} is likely a slip; 150% is written 1.5"
 
     def why_not_raised(self, settings: Settings) -> str | None:
         """Why the node's ratio must not raise it."""
         if self.ratio.invalid or self.memory_ratio.invalid:
             return "a ratio is malformed"
         exposed = self.policy.static and not self.tainted and not settings.sees_every_pod
-        if exposed and self.ratio.value > 1:
+        if exposed and self.set_ratio.value > 1:
             return (
                 "other schedulers could oversell its pinned cores; "
                 f"if its kubelet has the default CPU manager, label it {keys.CPU_MANAGER}=none; "
@@ -96,12 +97,14 @@ def node_cpu_of(node: Node, custom_annotations: dict[str, str]) -> NodeCpu:
     ]
     if physical is None:
         reader.complain(keys.ORIGINAL_ALLOCATABLE, original or "", "a quantity like 16 or 15500m")
+    set_ratio = reader.ratio(keys.CPU_RATIO, keys.REALTIME_CPU_RATIO)
     return NodeCpu(
         allocatable_milli=allocatable,
         capacity_milli=capacity,
         physical_milli=allocatable if physical is None else physical,
         physical_invalid=physical is None,
-        ratio=reader.ratio(keys.CPU_RATIO, keys.REALTIME_CPU_RATIO),
+        ratio=reader.lowered_by_load(set_ratio),
+        set_ratio=set_ratio,
         memory_ratio=reader.ratio(keys.MEMORY_RATIO, keys.REALTIME_MEMORY_RATIO),
         # Taking cores for pinned when they are not cannot oversubscribe them.
         policy=reader.policy(keys.CPU_MANAGER) or Policy(static=True),
@@ -141,6 +144,13 @@ class _Reader:
                 value, source = realtime or 1.0, "realtime annotation"
         # The upper bound keeps every product finite.
         return Ratio(min(max(value, 1.0), float(INT64_MAX)), source)
+
+    def lowered_by_load(self, ratio: Ratio) -> Ratio:
+        if (text := self.notes.get(keys.LOAD_RATIO)) is None:
+            return ratio
+        if (value := decimal(text)) is None:
+            self.complain(keys.LOAD_RATIO, text, "a decimal like 1.5")
+        return Ratio(max(value, 1.0), LOAD) if value is not None and max(value, 1.0) < ratio.value else ratio
 
     def policy(self, key: str) -> Policy | None:
         sources = ((self.custom, "CustomNodeResource"), (self.notes, "annotation"), (self.labels, "label"))

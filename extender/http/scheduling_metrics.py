@@ -60,6 +60,10 @@ class _ClusterCollector(Collector):
         yield GaugeMetricFamily(
             "extender_nodes_below_requests", "Nodes with less allocatable than requested", below
         )
+        lowered = sum(node.ratio < node.set_ratio for node in nodes)
+        yield GaugeMetricFamily("extender_lowered_nodes", "Nodes whose load holds their ratio down", lowered)
+        if used := state.usage.node_milli:
+            cores["used"] = sum(used.values()) / 1000
         yield gauges("extender_cpu_cores", "CPU of all nodes", "kind", cores)
         yield gauges("extender_gpu_cards", "Cards that shares may use", "kind", cards)
         pending = state.ledger.pending_pods()

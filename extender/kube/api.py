@@ -12,6 +12,7 @@ from extender.errors import ApiError, ConflictError, InputError, NotFoundError
 from extender.kube import keys
 from extender.kube.decoding import decode, parse
 from extender.kube.kinds import Kind
+from extender.kube.metrics_api import MetricsApi
 from extender.kube.objects import Lease, Node, Object, Pod, PodList, Taint
 
 if TYPE_CHECKING:
@@ -30,6 +31,7 @@ class Api:
     def __init__(self, client: "Client") -> None:
         self._client = client
         self.default_namespace = client.default_namespace
+        self.metrics = MetricsApi(client)
 
     def serves(self, group_path: str, resource: str) -> bool:
         """Asks discovery, which needs no RBAC: a list would be forbidden even where there is no CRD."""

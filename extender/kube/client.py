@@ -36,11 +36,14 @@ class Client:
 
     def lines(self, action: str, path: str, timeout: float) -> Iterator[bytes]:
         """The lines of a watch. It fails after `timeout` seconds of silence."""
+        rest = b""
+        for chunk in self.chunks(action, path, timeout):
+            *complete, rest = (rest + chunk).split(b"\n")
+            yield from filter(None, complete)
+
+    def chunks(self, action: str, path: str, timeout: float) -> Iterator[bytes]:
         with _translated(action), self._open(action, "GET", path, timeout) as reply:
-            rest = b""
-            for chunk in reply.stream(2**16):
-                *complete, rest = (rest + chunk).split(b"\n")
-                yield from filter(None, complete)
+            yield from reply.stream(2**16)
 
     def _open(self, action: str, method: str, path: str, timeout: float, body: Any = None) -> Any:
         reply = self._send(method, path, timeout, body)

@@ -22,6 +22,8 @@ ORIGINAL_CAPACITY = _KATALYST + "original_capacity_cpu"
 # Present while allocatable is above the real figure, which outlasts a lowered or removed ratio.
 RAISED = "fit-extender/raised"
 NODE_RECORD = (ORIGINAL_ALLOCATABLE, ORIGINAL_CAPACITY, RAISED)
+# Present while a node's load holds its ratio below the one that is set.
+LOAD_RATIO = "fit-extender/load-ratio"
 # The value of MANAGED_TAINT when it is ours, and not the operator's.
 SHRINKING = "shrinking"
 # Present while a card has shares and no holder.

@@ -210,6 +210,7 @@ class Pod(Object, frozen=True):
 
 class _Owner(Fields, frozen=True):
     kind: str = ""
+    name: str = ""
 
 
 class _OwnedMetadata(Metadata, frozen=True):

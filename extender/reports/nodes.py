@@ -20,6 +20,7 @@ from extender.reports.daemon_sets import DaemonSet, kept_off
 from extender.settings import Settings
 from extender.state.cluster import ClusterState
 from extender.state.ledger import NodeState
+from extender.state.usage import Usage
 
 
 class SharedCard(Struct, gc=False):
@@ -34,6 +35,7 @@ class Account(Struct, gc=False):
     allocatable_milli: int
     ratio: float
     ratio_source: str
+    set_ratio: float  # which the load may have lowered
     policy: str
     policy_source: str
     pinned_milli: int
@@ -47,6 +49,7 @@ class Account(Struct, gc=False):
 
 class NodeReport(Account, gc=False):
     name: str
+    used_milli: int | None
     flags: tuple[Problem, ...]
 
 
@@ -55,10 +58,15 @@ class PodReport(Struct, gc=False):
     priority: int
     pinned_milli: int
     shared_milli: int
+    used_milli: int | None
     whole_gpus: int
     card_part: float | None
     cards: tuple[str, ...]
     terminating: bool
+
+    @property
+    def over_milli(self) -> int:
+        return max((self.used_milli or 0) - self.pinned_milli - self.shared_milli, 0)
 
 
 def account_of(node: NodeInfo) -> Account:
@@ -68,6 +76,7 @@ def account_of(node: NodeInfo) -> Account:
         allocatable_milli=cpu.allocatable_milli,
         ratio=cpu.ratio.value,
         ratio_source=cpu.ratio.source,
+        set_ratio=cpu.set_ratio.value,
         policy="static" if cpu.policy.static else "none",
         policy_source=cpu.policy.source,
         pinned_milli=formula.pinned_milli(cpu, requested),
@@ -114,21 +123,27 @@ def node_reports(
 ) -> list[NodeReport]:
     state.freshness.require()
     nodes = map(state.ledger.node_state, sorted(state.ledger.node_names() if names is None else names))
-    return [_report(node, settings, daemon_sets) for node in nodes if node]
+    return [_report(node, state.usage, settings, daemon_sets) for node in nodes if node]
 
 
-def _report(node: NodeState, settings: Settings, daemon_sets: Sequence[DaemonSet]) -> NodeReport:
-    account = account_of(node.info)
-    flags = [*_cpu_flags(node.info, account, settings), *_gpu_flags(node.info, account)]
+def _report(
+    node: NodeState, usage: Usage, settings: Settings, daemon_sets: Sequence[DaemonSet]
+) -> NodeReport:
+    account, used = account_of(node.info), usage.node_milli.get(node.node.metadata.name)
+    flags = [
+        *_cpu_flags(node.info, account, settings),
+        *_load_flags(account, used, settings),
+        *_gpu_flags(node.info, account),
+    ]
     if names := kept_off(daemon_sets, node.node):
         flags.append(
             Problem("daemonsets-kept-off", f"the taint {MANAGED_TAINT} keeps off {', '.join(names)}")
         )
-    return NodeReport(**asdict(account), name=node.node.metadata.name, flags=tuple(flags))
+    return NodeReport(**asdict(account), name=node.node.metadata.name, used_milli=used, flags=tuple(flags))
 
 
 def pod_reports(state: ClusterState, name: str) -> list[PodReport]:
-    """The pods of one node, the costliest first."""
+    """The pods of one node: those that use most beyond their request first, and then the costliest."""
     if not (node := state.ledger.node(name)):
         return []
     cards, reports = {card.id: card for card in node.cards().shared}, []
@@ -140,13 +155,14 @@ def pod_reports(state: ClusterState, name: str) -> list[PodReport]:
                 priority=pod.priority,
                 pinned_milli=formula.pinned_milli(node.cpu, pod.cpu),
                 shared_milli=formula.shared_milli(node.cpu, pod.cpu),
+                used_milli=state.usage.pod_milli.get(pod.full_name),
                 whole_gpus=pod.whole_gpus,
                 card_part=card.size_of(pod.share) / card.capacity if card and pod.share else None,
                 cards=(pod.holder.card,) if pod.holder and pod.holder.device else pod.cards,
                 terminating=pod.terminating,
             )
         )
-    return sorted(reports, key=lambda pod: (-pod.pinned_milli, -pod.shared_milli, pod.name))
+    return sorted(reports, key=lambda pod: (-pod.over_milli, -pod.pinned_milli, -pod.shared_milli, pod.name))
 
 
 def _cpu_flags(node: NodeInfo, account: Account, settings: Settings) -> Iterator[Problem]:
@@ -170,10 +186,22 @@ def _cpu_flags(node: NodeInfo, account: Account, settings: Settings) -> Iterator
     if account.pinned_milli > account.physical_milli:
         excess = account.pinned_milli - account.physical_milli
         yield Problem("over-pinned", f"{cpu_text(excess)} more CPU is pinned than the node has")
-    elif account.free_milli < 0:
+    elif account.free_milli < 0 and account.ratio == account.set_ratio:
         yield Problem(
             "over-shared", f"{cpu_text(-account.free_milli)} more CPU is shared than the node now offers"
         )
+
+
+def _load_flags(account: Account, used_milli: int | None, settings: Settings) -> Iterator[Problem]:
+    cores, target = account.physical_milli - account.pinned_milli, settings.target_cpu_usage
+    if account.ratio < account.set_ratio:
+        blind = "; no sample of it can be had now" if used_milli is None else ""
+        yield Problem(
+            "lowered", f"its load holds the ratio at {account.ratio:g}, not {account.set_ratio:g}{blind}"
+        )
+    # Whatever its pinned cores do, the shared ones are at least this busy.
+    elif account.ratio > 1 and 0 < target * cores < (used_milli or 0) - account.pinned_milli:
+        yield Problem("hot", f"its shared cores are over {target:.0%} busy")
 
 
 def _gpu_flags(node: NodeInfo, account: Account) -> Iterator[Problem]:

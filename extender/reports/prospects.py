@@ -7,6 +7,7 @@ from extender.fit.reasons import mentions_a_refusal
 from extender.kube.quantities import cpu_text
 from extender.scheduling.preempt import Preemptor
 from extender.state.cluster import ClusterState
+from extender.text import some_of
 
 
 class Preemption(Struct):
@@ -46,9 +47,8 @@ def preemption_for(state: ClusterState, pod: PodInfo, short_of_room: list[str]) 
     victims = sorted(each.full_name for each in plan.victims)
     if not victims:
         return Preemption(f"nobody would be evicted: pods that are leaving {plan.node} make room", plan.node)
-    shown = ", ".join(victims[:5]) + (f" and {len(victims) - 5} more" if len(victims) > 5 else "")
     budgets = f", {plan.violations} of them past a disruption budget" if plan.violations else ""
-    return Preemption(f"it would evict {shown} from {plan.node}{budgets}", plan.node, victims)
+    return Preemption(f"it would evict {some_of(victims, 5)} from {plan.node}{budgets}", plan.node, victims)
 
 
 def placeholder_for(state: ClusterState, pod: PodInfo, scheduler_said: str) -> Placeholder:

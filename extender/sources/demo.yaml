@@ -5,6 +5,7 @@ items:
 - kind: Node
   metadata:
     name: node-1
+    labels: {karpenter.sh/nodepool: general}
     annotations:
       katalyst.kubewharf.io/cpu_overcommit_ratio: "2"
       katalyst.kubewharf.io/overcommit_cpu_manager: static
@@ -14,6 +15,7 @@ items:
   metadata:
     name: node-2
     labels:
+      karpenter.sh/nodepool: general
       katalyst.kubewharf.io/cpu_overcommit_ratio: "1.5"
     annotations:
       katalyst.kubewharf.io/original_allocatable_cpu: "16"
@@ -21,13 +23,14 @@ items:
 - kind: Node
   metadata:
     name: node-3
+    labels: {karpenter.sh/nodepool: general}
     annotations:
       katalyst.kubewharf.io/cpu_overcommit_ratio: "1,5"
   status: {allocatable: {cpu: "16", memory: 64Gi, pods: "110"}}
 - kind: Node
   metadata:
     name: gpu-1
-    labels: {pool: shares, nvidia.com/gpu.count: "2", nvidia.com/gpu.memory: "24576"}
+    labels: {karpenter.sh/nodepool: gpu, pool: shares, nvidia.com/gpu.count: "2", nvidia.com/gpu.memory: "24576"}
     annotations:
       katalyst.kubewharf.io/cpu_overcommit_ratio: "1.5"
       katalyst.kubewharf.io/overcommit_cpu_manager: static
@@ -95,3 +98,12 @@ items:
   spec:
     containers: [{name: main, resources: {requests: {cpu: "1"}}}]
   status: {phase: Pending, conditions: *unschedulable}
+- {kind: NodeMetrics, metadata: {name: node-1}, usage: {cpu: 8200m}}
+- {kind: NodeMetrics, metadata: {name: node-2}, usage: {cpu: 5100m}}
+- {kind: NodeMetrics, metadata: {name: node-3}, usage: {cpu: 200m}}
+- {kind: NodeMetrics, metadata: {name: gpu-1}, usage: {cpu: 5300m}}
+- {kind: PodMetrics, metadata: {name: database, namespace: shop}, containers: [{usage: {cpu: "3"}}]}
+- {kind: PodMetrics, metadata: {name: storefront, namespace: shop}, containers: [{usage: {cpu: "5"}}]}
+- {kind: PodMetrics, metadata: {name: search, namespace: shop}, containers: [{usage: {cpu: 4900m}}]}
+- {kind: PodMetrics, metadata: {name: notebook, namespace: ml}, containers: [{usage: {cpu: 4600m}}]}
+- {kind: PodMetrics, metadata: {name: embedder, namespace: ml}, containers: [{usage: {cpu: 500m}}]}

@@ -7,10 +7,12 @@ from typing import Any
 
 from extender.errors import InputError
 from extender.kube.decoding import convert
+from extender.kube.metrics_api import NodeMetrics, PodMetrics
 from extender.settings import Settings
 from extender.sources.files import file_name, object_name, read_objects
-from extender.sources.resources import ALL_RESOURCES, PODS
+from extender.sources.resources import ALL_RESOURCES, PODS, Resource
 from extender.state.cluster import ClusterState
+from extender.state.usage import Usage
 
 log = logging.getLogger(__name__)
 
@@ -22,15 +24,19 @@ def load_snapshot(
     settings: Settings,
     keep: Callable[[dict[str, Any]], bool] = lambda pod: False,
     progress: Callable[[str, int], None] = lambda what, count: None,
+    pods: Resource = PODS,
 ) -> list[dict[str, Any]]:
     """Returns the objects that the state has no store for, and the pods that `keep` picks."""
     path = settings.snapshot or _DEMO
-    resources = {resource.kind: resource for resource in ALL_RESOURCES}
+    resources = {resource.kind: resource for resource in (*ALL_RESOURCES, pods)}
     kept, kinds = [], set()
     for count, tree in enumerate(read_objects(path), 1):
         if not count % 500:
             progress("objects", count)
-        if not (resource := resources.get(tree["kind"])) or (resource is PODS and keep(tree)):
+        if tree["kind"] in ("NodeMetrics", "PodMetrics"):
+            _put_metrics(state.usage, tree, f"{file_name(path)}: {object_name(tree)}")
+            continue
+        if not (resource := resources.get(tree["kind"])) or (resource is pods and keep(tree)):
             kept.append(tree)
         if not resource:
             continue
@@ -47,5 +53,24 @@ def load_snapshot(
         raise InputError(f"{file_name(path)}: no nodes or pods; expected `kubectl get nodes,pods -A -o json`")
     for missing in {"Node", "Pod"} - kinds:
         log.warning("%s has no %ss; was it made with `kubectl get nodes,pods -A`?", file_name(path), missing)
+    if not state.usage.node_milli:
+        state.usage.trouble = "the snapshot has no NodeMetrics"
     state.ledger.refresh()
     return kept
+
+
+def _put_metrics(usage: Usage, tree: dict[str, Any], what: str) -> None:
+    metrics = (
+        convert(tree, NodeMetrics, what) if tree["kind"] == "NodeMetrics" else convert(tree, PodMetrics, what)
+    )
+    try:
+        used = metrics.used_milli
+    except InputError as error:
+        raise InputError(f"{what}: {error}") from None
+    if isinstance(metrics, NodeMetrics):
+        usage.node_milli[metrics.metadata.name], usage.taken_at[metrics.metadata.name] = (
+            used,
+            metrics.timestamp,
+        )
+    else:
+        usage.pod_milli[metrics.full_name] = used

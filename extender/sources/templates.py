@@ -12,7 +12,7 @@ Tree = dict[str, Any]
 Path = tuple[str | int, ...]
 
 _WITHOUT_PODS = {"Service", "ConfigMap", "Secret", "Namespace", "Node", "ServiceAccount", "Ingress"}
-_WITHOUT_PODS |= {"PersistentVolumeClaim", "CustomResourceDefinition"}
+_WITHOUT_PODS |= {"PersistentVolumeClaim", "CustomResourceDefinition", "PodMetrics"}
 
 
 @dataclass(frozen=True)

@@ -7,11 +7,11 @@ from statistics import median
 
 import click
 
-from tests.bench import calls, commands, growth, scale, throughput
+from tests.bench import calls, commands, growth, scale, throughput, usage
 from tests.bench.workload import Workload
 from tests.harness.cluster import Cluster
 
-PARTS = ("throughput", "calls", "evenness", "commands", "growth", "scale")
+PARTS = ("throughput", "calls", "evenness", "commands", "growth", "scale", "usage")
 
 
 @click.command()
@@ -25,7 +25,7 @@ PARTS = ("throughput", "calls", "evenness", "commands", "growth", "scale")
 )
 @click.option("--nodes", default=5000, show_default=True)
 @click.option("--pods", default=1200, show_default=True, help="Pods to schedule in each run.")
-@click.option("--running", default=150_000, show_default=True, help="Running pods, for `scale`.")
+@click.option("--running", default=150_000, show_default=True, help="Running pods, for `scale` and `usage`.")
 @click.option("--rounds", default=4, show_default=True)
 @click.option("--seed", default=1, show_default=True)
 @click.option("--plot", metavar="FILE", help="Draw the pods/s figures there.")
@@ -50,12 +50,16 @@ def main(parts, others, nodes, pods, running, rounds, seed, plot):
             throughput.evenness(workload, nodes)
         if "commands" in parts:
             commands.measure(workload)
+        if {"scale", "usage"} & set(parts):
+            names = []
+            for prefix, count in (("first", running // 10), ("rest", running - running // 10)):
+                names += workload.add_pods(prefix, count, bound=True)
+                if "scale" in parts:
+                    scale.start_up(workload, len(names))
         if "scale" in parts:
-            workload.add_pods("first", running // 10, bound=True)
-            scale.start_up(workload, running // 10)
-            workload.add_pods("rest", running - running // 10, bound=True)
-            scale.start_up(workload, running)
             scale.under_load(workload)
+        if "usage" in parts:
+            usage.measure(workload, names)
 
 
 def draw(rates, nodes, path):

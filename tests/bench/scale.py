@@ -39,7 +39,7 @@ def _download(cluster):
     return time.perf_counter() - started, size
 
 
-def _peak_mb(extender):
+def peak_mb(extender):
     """The sum of the processes' peak resident sizes, so pages that they share count twice."""
     pids = [extender.popen.pid, *(child.pid for child in extender.children())]
     return (
@@ -98,7 +98,7 @@ def start_up(workload, pods):
         started = time.perf_counter()
         with ours(workload.cluster) as extender:
             starts.append(time.perf_counter() - started)
-            idle, peak = median(_Filtering(workload, extender.port).during(2)), _peak_mb(extender)
+            idle, peak = median(_Filtering(workload, extender.port).during(2)), peak_mb(extender)
     download, start = median(downloads), median(starts)
     print(f"\n{len(workload.names):,} nodes, {pods:,} pods, {size / 1e6:,.0f} MB of lists")
     print(f"  start to ready {start:.1f} s; download alone {download:.1f} s: {start / download:.2f}x")
@@ -130,7 +130,7 @@ def under_load(workload):
             with _beside(partial(_keep_calling, extender.port, path, body)):
                 _report(f"beside {path} ({alone:.0f} ms)", filtering.during(3), idle)
         _report("during a relist", _during_relist(workload, extender), idle)
-        print(f"  peak memory, with the relist   {_peak_mb(extender):.0f} MB")
+        print(f"  peak memory, with the relist   {peak_mb(extender):.0f} MB")
 
 
 def _keep_calling(port, path, body):

@@ -3,9 +3,11 @@
 import copy
 
 from extender.clock import Clock
-from extender.errors import ConflictError
+from extender.errors import ConflictError, NotFoundError
 from extender.kube.decoding import convert
+from extender.kube.metrics_api import NodeMetrics
 from extender.kube.objects import Pod
+from tests.builders import node_metrics
 
 
 class FakeClock(Clock):
@@ -21,6 +23,22 @@ class FakeClock(Clock):
     def sleep(self, seconds, until):
         self.sleeps.append(seconds)
         self.seconds += seconds
+
+
+class FakeMetrics:
+    """`used` has the cores of nodes, and of pods by full name. Until it is set, there is no metrics API."""
+
+    def __init__(self, clock):
+        self._clock, self.used, self.error, self.frozen = clock, None, None, False
+
+    def nodes(self):
+        if self.used is None or self.error:
+            raise self.error or NotFoundError("404")
+        moment = "frozen" if self.frozen else str(self._clock.now())
+        return [convert(node_metrics(name, cpu, moment), NodeMetrics, "") for name, cpu in self.used.items()]
+
+    def pods(self, full_names):
+        return {name: self.used[name] * 1000 for name in full_names if name in self.used}
 
 
 class FakeApi:

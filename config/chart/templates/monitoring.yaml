@@ -62,6 +62,16 @@ spec:
           for: 2m
           labels: {severity: critical}
           annotations: {summary: "A node has less CPU than its pods request, and a kubelet restart would fail some. kubectl fit nodes names it."}
+        - alert: FitExtenderNodesRunHot
+          expr: max(extender_lowered_nodes) > 0
+          for: 30m
+          labels: {severity: warning}
+          annotations: {summary: "Nodes use more CPU than their ratio allows for. kubectl fit nodes names them, and their pods may be slow."}
+        - alert: FitExtenderLoadUnknown
+          expr: max(extender_unmeasured_nodes and extender_leader == 1) > 0
+          for: 30m
+          labels: {severity: info}
+          annotations: {summary: "The metrics API tells nothing new of some raised nodes, so their ratios cannot follow the load."}
         - alert: FitExtenderBindsFailing
           expr: rate(extender_binds_total{outcome="failed"}[5m]) > 0
           for: 10m

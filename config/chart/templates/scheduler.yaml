@@ -75,6 +75,7 @@ spec:
             # As variables, these also reach `kubectl exec ... -- extender explain`.
             - {name: EXTENDER_SCHEDULER_NAME, value: {{ .Values.schedulerName | quote }}}
             - {name: EXTENDER_ROUTES_ALL_NAMESPACES, value: {{ include "fit.routesAll" . | default "false" | quote }}}
+            - {name: EXTENDER_TARGET_CPU_USAGE, value: {{ ternary .Values.targetCpuUsage 0.8 (hasKey .Values "targetCpuUsage") | quote }}}
             - {name: EXTENDER_GPU_POOL, value: {{ .Values.gpuPool | quote }}}
             - {name: EXTENDER_STRATEGY, value: {{ .Values.strategy }}}
             - {name: EXTENDER_SCALING_NAMESPACE, value: {{ .Values.scalingNamespace | quote }}}

@@ -10,7 +10,7 @@ from extender.errors import ConflictError
 from extender.kube.decoding import convert, without_nulls
 from extender.kube.objects import Lease, LeaseSpec, Node
 from tests.builders import put
-from tests.unit.fakes import FakeApi
+from tests.unit.fakes import FakeApi, FakeMetrics
 
 TICK = 0.05
 
@@ -24,7 +24,7 @@ class Leading(FakeApi):
             tree["metadata"]["name"]: copy.deepcopy(tree) for tree in trees if tree["kind"] == "Node"
         }
         self.writes, self.events, self.lease, self.watching = [], [], LeaseSpec(), True
-        self.nominations, self.evicted = [], []
+        self.nominations, self.evicted, self.metrics = [], [], FakeMetrics(self.served.clock)
         add_controllers(self.served.runner, self.served.scheduling, self, self.registry)
 
     def run(self, seconds=1.0):

@@ -11,6 +11,12 @@ FLAGS = {
     "no publisher": (node(ratio=2, raised=False, policy="none"), [], "not-raised", "--publish-allocatable"),
     "assumed": (node(ratio=2, policy=None), [], "assumed-policy", "overcommit_cpu_manager"),
     "a percentage": (node(ratio=150), [], "high-ratio", "150% is written 1.5"),
+    "lowered": (
+        published(40, ratio=3, notes={"fit-extender/load-ratio": "2"}),
+        [pod("a", 40, on="node")],
+        "lowered",
+        "at 2, not 3",
+    ),
     "pinned": (node(ratio=2), [pod("a", 20, pinned=True, on="node")], "over-pinned", "4 more"),
     "shared": (published(33, ratio=2), [pod("a", 33, on="node")], "over-shared", "1 more"),
     "allocatable": (published(20, ratio=2), [pod("a", 21, on="node")], "over-allocatable", "request 21 CPU"),
@@ -45,3 +51,10 @@ FLAGS = {
 def test_flags(serve, host, pods, code, words):
     flags = serve(host, *pods).account("node")["flags"]
     assert [(flag["code"], words in flag["message"]) for flag in flags] == ([(code, True)] if code else [])
+
+
+@pytest.mark.parametrize(("used", "flags"), [(13_600, []), (13_700, ["hot"])])
+def test_a_node_is_hot_only_if_its_shared_cores_must_be(serve, used, flags):
+    served = serve(node(ratio=2), pod("a", 4, pinned=True, on="node"))
+    served.state.usage.node_milli["node"] = used
+    assert [flag["code"] for flag in served.account("node")["flags"]] == flags

@@ -1,0 +1,78 @@
+"""The ratio follows a real node's load, as its kubelet measures it."""
+
+import json
+import threading
+
+import pytest
+from prometheus_client.parser import text_string_to_metric_families
+
+from tests.builders import POLICY, RAISED, RATIO, container, node_metrics, pod_metrics
+from tests.e2e.sandbox import Sandbox
+from tests.e2e.worker import Worker, eventually
+from tests.harness.certificates import Authority
+from tests.harness.metrics_server import MetricsServer
+from tests.harness.processes import run_extender, wait_for
+
+pytestmark = [pytest.mark.installed, pytest.mark.kubelet]
+LOAD_RATIO = "fit-extender/load-ratio"
+COUNTERS = "node_cpu_usage_seconds", "pod_cpu_usage_seconds"
+
+
+class Scraper:
+    """As metrics-server does: the rate between the last two readings of the kubelet's counters."""
+
+    def __init__(self, worker):
+        self._worker, self._lock, self._last, self._rates = worker, threading.Lock(), {}, {}
+
+    def __call__(self):
+        path = f"/api/v1/nodes/{self._worker.name}/proxy/metrics/resource"
+        with self._lock:
+            families = text_string_to_metric_families(
+                self._worker.sandbox.kubectl("get", "--raw", path).stdout
+            )
+            for each in (one for family in families if family.name in COUNTERS for one in family.samples):
+                key = each.labels.get("pod"), each.labels.get("namespace")
+                if (last := self._last.setdefault(key, each)).timestamp < each.timestamp:
+                    self._rates[key] = max(each.value - last.value, 0) / (each.timestamp - last.timestamp)
+                    self._last[key] = each
+            return [
+                pod_metrics(name, rate, namespace) if name else node_metrics(self._worker.name, rate)
+                for (name, namespace), rate in self._rates.items()
+            ]
+
+
+def test_busy_loops_bring_the_ratio_down_and_it_comes_back(request, tmp_path):
+    kubeconfig = request.config.getoption("--installed-kubeconfig")
+    with Sandbox("kubectl", kubeconfig) as sandbox:
+        worker = Worker(sandbox, request.config.getoption("--node-cli"))
+        if worker.name != "worker":
+            pytest.skip("only the emulator's API server can reach this process")
+
+        def notes():
+            return worker.node()["metadata"].get("annotations", {})
+
+        def in_time(condition, what):
+            return wait_for(condition, what, timeout=1200, interval=5)
+
+        with MetricsServer(sandbox.kubectl, Authority(tmp_path), Scraper(worker), "10.250.0.1"):
+            sandbox.kubectl("annotate", "node", worker.name, f"{POLICY}=none", f"{RATIO}=2", "--overwrite")
+            try:
+                script = "for n in 1 2 3 4 5; do while [ ! -e /tmp/stop ]; do :; done & done; sleep infinity"
+                busy = container(5, image=sandbox.image, command=["sh", "-c", script])
+                sandbox.create(sandbox.pod("busy", None, host=worker.name, containers=[busy]))
+                assert float(in_time(lambda: notes().get(LOAD_RATIO), "the ratio to come down")) < 1.2
+                sandbox.create(worker.pod("new", 1))
+                in_time(lambda: sandbox.outcome() == 1, "the new pod to be refused")
+                report = run_extender("nodes", worker.name, "-o", "json", "--kubeconfig", kubeconfig).stdout
+                assert max(json.loads(report)["pods"], key=lambda each: each["used_milli"] or 0)[
+                    "name"
+                ].endswith("/busy")
+
+                sandbox.kubectl("exec", "busy", "--", "touch", "/tmp/stop")
+                in_time(lambda: sandbox.outcome() == 2, "the new pod to land")
+                in_time(lambda: LOAD_RATIO not in notes(), "the whole ratio to be back")
+                assert sandbox.get("pod", "busy")["status"]["containerStatuses"][0]["restartCount"] == 0
+            finally:
+                sandbox.kubectl("delete", "pods", "--all")
+                sandbox.kubectl("annotate", "node", worker.name, f"{POLICY}-", f"{RATIO}-")
+                eventually(lambda: RAISED not in notes(), "the real figure")
