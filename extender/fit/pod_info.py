@@ -16,7 +16,8 @@ from extender.gpu.shares import Problem, Share, read_share
 from extender.kube import keys
 from extender.kube.objects import Pod, Selector
 from extender.kube.placement import NodeChoice
-from extender.kube.requests import whole_gpus
+from extender.kube.requests import memory_bytes, whole_gpus
+from extender.kube.selectors import matches
 
 LOWEST_PRIORITY = -(2**31)
 # How the scheduler tells that our URL did not answer, or not with 200.
@@ -35,6 +36,7 @@ class Pending(Struct, frozen=True, gc=False):
     may_preempt: bool
     has_preferences: bool
     needs_beside: tuple[Selector, ...]  # its required pod affinity
+    apart_from: tuple[Selector, ...]  # its required anti-affinity to its own replicas
     claims: tuple[str, ...]
     placeholder_for: str
     keep_node_annotations: tuple[tuple[str, str], ...]
@@ -51,6 +53,7 @@ class PodInfo(Struct, frozen=True, gc=False):
     node: str
     priority: int
     cpu: CpuRequest
+    memory_bytes: int
     whole_gpus: int
     share: Share | None
     problems: tuple[Problem, ...]
@@ -92,6 +95,7 @@ def pod_info_of(pod: Pod) -> PodInfo:
         node=sys.intern(node),
         priority=pod.spec.priority,
         cpu=cpu_request_of(pod),
+        memory_bytes=_shared_number(memory_bytes(pod.spec)),
         whole_gpus=whole_gpus(pod.spec),
         share=share,
         problems=problems,
@@ -109,6 +113,9 @@ def pod_info_of(pod: Pod) -> PodInfo:
 def _shared_copy(data: bytes) -> bytes:
     """Replicas, which have the same labels, are listed one after another."""
     return data
+
+
+_shared_number = lru_cache(maxsize=1024)(int)
 
 
 def _timestamp(text: str) -> int:
@@ -132,6 +139,11 @@ def _pending(pod: Pod, keeps_message: bool) -> Pending:
         has_preferences=pod.has_preferences,
         needs_beside=tuple(
             each.label_selector for each in pod.spec.affinity.pod_affinity.required if each.label_selector
+        ),
+        apart_from=tuple(
+            each.label_selector
+            for each in pod.spec.affinity.pod_anti_affinity.required
+            if each.label_selector and matches(each.label_selector, pod.metadata.labels)
         ),
         claims=pod.claims,
         placeholder_for=pod.metadata.labels.get(keys.PLACEHOLDER_FOR, ""),

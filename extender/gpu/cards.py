@@ -99,12 +99,16 @@ def cards_of(
             if name not in cards:
                 cards[name] = Card(name, State.BY_INDEX if name.isdigit() else State.LOST, gpus.memory_bytes)
             cards[name].used += cards[name].size_of(placed.share)
-    count = min([gpus.healthy_cards, *(each.node_cards for each in staying if each.node_cards)])
-    if held + starting < len(staying):
-        count = held + starting  # Two have the same card, so the device plugin has only time slices left.
     # A holder that leaves is gone in a moment.
-    unrequested = gpus.allocatable - whole_gpus + len(holders) - len(staying)
-    spare = max(min(unrequested, count - held - starting), 0)
+    count, spare = gpus.healthy_cards, max(gpus.allocatable - whole_gpus + len(holders) - len(staying), 0)
+    # While a card is lost, any time slice that is left may be one of that card.
+    if not any(card.state is State.LOST for card in cards.values()):
+        if gpus.slices_per_card == 1:
+            # Two holders of one card show that the device plugin has only time slices left.
+            doubled = held + starting if held + starting < len(staying) else 0
+            learnt = doubled, gpus.lessons.node_cards, *(each.node_cards for each in staying)
+            count = min([count, *filter(None, learnt)])
+        spare = max(min(spare, count - held - starting), 0)
     released = [size for name, size in gpus.lessons.released if name not in cards]
     labelled = gpus.memory_bytes if gpus.memory_bytes and not gpus.mixed else ANY_SIZE
     return Cards(

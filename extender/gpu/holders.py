@@ -10,6 +10,8 @@ from extender.kube.quantities import INT64_MAX, MIB, whole_number
 
 # How NVIDIA's device plugin names a card in the Container Device Interface.
 CDI_PREFIX = "k8s.device-plugin.nvidia.com/gpu="
+# Above what it uses, so that a kubelet that is short of memory evicts it last.
+HOLDER_MEMORY_BYTES = 64 * MIB
 _DEVICE = re.compile(rf"(?:{re.escape(CDI_PREFIX)})?(GPU-[-0-9A-Za-z]{{1,64}})")
 _ON_ITS_WAY = ("ContainerCreating", "PodInitializing")
 

@@ -20,6 +20,7 @@ class Lessons(Struct, frozen=True, gc=False):
     holders_fail: bool = False
     # The cards that we let go, by UUID, with their bytes. The device plugin may give us the same ones again.
     released: tuple[tuple[str, int], ...] = ()
+    node_cards: int = 0  # as the last of them had it; see Holder
 
 
 class NodeGpus(Struct, frozen=True, gc=False):

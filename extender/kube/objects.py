@@ -128,7 +128,7 @@ class NodeAffinity(Fields, frozen=True):
 class Affinity(Fields, frozen=True):
     node_affinity: NodeAffinity = NodeAffinity()
     pod_affinity: _PodAffinity = _PodAffinity()
-    pod_anti_affinity: _Preferences = _Preferences()
+    pod_anti_affinity: _PodAffinity = _PodAffinity()
 
 
 class SpreadConstraint(Fields, frozen=True):

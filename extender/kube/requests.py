@@ -1,6 +1,6 @@
 """How Kubernetes adds up the requests of a pod's containers."""
 
-from extender.kube.objects import PodSpec, Quantity
+from extender.kube.objects import Container, Node, PodSpec, Quantity
 from extender.kube.quantities import resource_milli
 
 
@@ -24,6 +24,17 @@ def peak(spec: PodSpec, amounts: list[int]) -> int:
     return max(highest, sidecars + sum(amounts[len(spec.init_containers) :]))
 
 
+def memory_bytes(spec: PodSpec) -> int:
+    """A pod-level limit stands in only if no container requests memory."""
+
+    def request(each: Container | PodSpec) -> int:
+        return request_milli(each.resources.requests.memory, each.resources.limits.memory, "memory")
+
+    containers = peak(spec, list(map(request, spec.init_containers + spec.containers)))
+    own = request(spec) if spec.resources.requests.memory is not None else containers or request(spec)
+    return (own + resource_milli(spec.overhead.memory, "spec.overhead.memory")) // 1000
+
+
 def whole_gpus(spec: PodSpec) -> int:
     """The pod's `nvidia.com/gpu` request."""
     requests = [
@@ -31,3 +42,8 @@ def whole_gpus(spec: PodSpec) -> int:
         for each in spec.init_containers + spec.containers
     ]
     return -(-peak(spec, requests) // 1000)
+
+
+def allocatable(node: Node, resource: str) -> int:
+    """In whole units."""
+    return resource_milli(node.status.allocatable.get(resource), f"status.allocatable.{resource}") // 1000

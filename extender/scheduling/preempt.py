@@ -6,6 +6,7 @@ Up to Kubernetes 1.37, kube-scheduler preempts nothing on a node that passes its
 import math
 import random
 import threading
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from msgspec.structs import replace
@@ -74,7 +75,7 @@ class Preemptor:
         """The scheduler's call. A node is dropped where evictions would be in vain."""
         self._state.freshness.require(for_preemption=True)
         with self._lock:
-            if pod.holder or self._is_waiting_for_victims(pod):
+            if pod.holder or self._is_waiting_for_victims(pod) or self._holders_give_way(pod, candidates):
                 return {}
             if (attempt := self._state.refused_pods.open_attempt(pod.uid)) and self.card_is_coming(
                 pod, attempt
@@ -175,6 +176,18 @@ class Preemptor:
         return bool(self._state.refused_pods.waiting_for([pod.uid], [name])) and self.room_is_coming(
             pod, name
         )
+
+    def _holders_give_way(self, pod: PodInfo, names: Iterable[str]) -> bool:
+        """Idle holders go before any pod does. The scheduler tries the pod again once they have gone."""
+        for name in names if pod.whole_gpus else ():
+            if not (node := self._ledger.node(name, pod)) or not (holders := node.requested.holders):
+                continue
+            unused = {card.id for card in node.cards().held if not card.used}
+            going = [each.uid for each in holders if each.leaving or each.card in unused]
+            missing = node.requested.whole_gpus + pod.whole_gpus - node.gpus.allocatable
+            if 0 < missing <= len(going) and all(map(self._ledger.retire_holder, going[:missing])):
+                return True
+        return False
 
     def _we_can_do_better(self, pod: PodInfo, answer: dict[str, Victims], pdbs: DisruptionCheck) -> bool:
         """If so, the scheduler is given no node, and controllers/preemption.py takes over."""

@@ -191,6 +191,23 @@ def test_a_share_takes_a_free_card_before_it_evicts_and_never_evicts_a_holder(cl
     assert {each["metadata"]["uid"] for each in cluster.holders()} == holders
 
 
+def test_an_idle_holder_gives_way_before_a_lower_pod_is_evicted(cluster, pair, kubelets):
+    kubelets.add_node()
+    place(cluster, share("done", **QUICK))
+    cluster.create(ours("low", gpus=1))
+    wait_for(lambda: "low" in cluster.placements())
+    cluster.delete_pod("done")
+    cluster.create(ours("high", gpus=1, priorityClassName="high"))
+    wait_for(lambda: "high" in cluster.placements())
+    assert cluster.terminating() == []
+
+
+def test_a_share_that_no_node_could_hold_does_not_speak_for_its_group(cluster, installation, pair):
+    installation.add_node("cpu")
+    cluster.create_all([share("small", "0.25", cpu=1), share("giant", "0.25", cpu=500)])
+    wait_for(lambda: cluster.refusal("giant") and list(installation.placeholders()) == ["default/small"])
+
+
 def test_cleared_room_goes_to_the_preemptor_while_a_deployment_replaces_its_victims(cluster, pair, kubelets):
     kubelets.add_node()
     place(cluster, share("kept", "0.8", priorityClassName="top"))

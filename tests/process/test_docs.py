@@ -54,4 +54,7 @@ def test_links_lead_somewhere():
         for target, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", text):
             linked = (page.parent / target).resolve() if target else page
             assert linked.exists(), (page, target)
-            assert not anchor or f"# {anchor.replace('-', ' ')}\n" in PAGES[linked].lower(), (page, anchor)
+            assert not anchor or re.search(rf"# {anchor.replace('-', ' ')}\??\n", PAGES[linked].lower()), (
+                page,
+                anchor,
+            )

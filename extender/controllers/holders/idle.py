@@ -9,7 +9,7 @@ from extender.controllers.holders.waiting import Outlook
 from extender.controllers.node_queue import NodeQueue, Outcome
 from extender.errors import GONE
 from extender.fit.pod_info import PodInfo
-from extender.gpu.cards import Card, State
+from extender.gpu.cards import Card, Cards, State
 from extender.kube import keys
 from extender.state.ledger import NodeState
 
@@ -35,29 +35,48 @@ class IdleHoldersController:
     def _reconcile_node(self, node: NodeState) -> Outcome:
         if not node.info.requested.holders:
             return Outcome.SETTLED
-        name, cards, now = node.node.metadata.name, node.info.cards(), self._clock.now()
         by_card: dict[str, list[PodInfo]] = {}
-        for pod in sorted(self._ledger.pods_on(name), key=lambda pod: pod.uid):
-            if pod.holder and pod.holder.device and not pod.holder.leaving:
+        for pod in sorted(self._ledger.pods_on(node.node.metadata.name), key=lambda pod: pod.uid):
+            if pod.holder and pod.holder.leaving and not pod.terminating:
+                self._holders.delete(pod)  # Preemption has retired it.
+            elif pod.holder and pod.holder.device and not pod.holder.leaving:
                 by_card.setdefault(pod.holder.card, []).append(pod)
+        cards = node.info.cards()
+        lost = bool(cards.having(State.LOST))
         # While we look for a certain card, or a larger one, the device plugin must not offer these again.
-        searching = cards.starting or cards.having(State.LOST)
-        outcome = Outcome.SETTLED
+        searching, outcome = lost or bool(cards.starting), Outcome.SETTLED
         for card in (card for card in cards.shared if card.id in by_card):
             pod, *doubles = by_card[card.id]
-            self._correct_record(pod, node, node_cards=len(by_card) if doubles and not cards.starting else 0)
-            for double in () if cards.starting else doubles:
-                self._context.api.delete_pod(double.namespace, double.name, double.uid, grace_seconds=1)
+            self._correct_record(pod, node, node_cards=0)
+            if doubles and not searching:
+                self._drop_doubles(pod, doubles, node, cards)
             if card.used or card.id in self._outlook.cards_needed:
                 self._idle_since.pop(pod.uid, None)
-            elif now - self._idle_since.setdefault(pod.uid, now) >= IDLE_SECONDS and not searching:
+            # One on a broken card takes the place of a healthy one in the scheduler's count.
+            elif (self._has_idled(pod) and not searching) or (
+                lost and not cards.spare and card.state is State.SUSPECT
+            ):
                 self._let_go(pod, card)
-            outcome = outcome if card.used else Outcome.LOOK_AGAIN
+            outcome = outcome if card.used and not doubles else Outcome.LOOK_AGAIN
         return outcome
 
+    def _has_idled(self, pod: PodInfo) -> bool:
+        return self._clock.now() - self._idle_since.setdefault(pod.uid, self._clock.now()) >= IDLE_SECONDS
+
+    def _drop_doubles(self, kept: PodInfo, doubles: list[PodInfo], node: NodeState, cards: Cards) -> None:
+        """Where labels say that there are more cards, a further time slice may yet be of another."""
+        if node.info.gpus.slices_per_card == 1:
+            self._correct_record(kept, node, node_cards=len(cards.shared))
+        elif not all(list(map(self._has_idled, doubles))):
+            return
+        elif not cards.spare and len(cards.shared) < cards.count:
+            self._holders.note_failure(kept.node, "its other cards have no time slice left")
+        for each in doubles:
+            self._context.api.delete_pod(each.namespace, each.name, each.uid, grace_seconds=1)
+
     def _let_go(self, pod: PodInfo, card: Card) -> None:
-        if self._holders.delete(pod):
-            self._holders.note_release(pod.node, card.id, card.memory_bytes)
+        if pod.holder and self._holders.delete(pod):
+            self._holders.note_release(pod.node, card.id, card.memory_bytes, pod.holder.node_cards)
             log.info("let go of %s on %s", card.id, pod.node, extra={"node": pod.node})
 
     def _correct_record(self, pod: PodInfo, node: NodeState, node_cards: int) -> None:

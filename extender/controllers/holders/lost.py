@@ -78,8 +78,8 @@ class LostCardsController:
         return None
 
     def _hold(self, node: NodeState, cards: Cards, share: PodInfo, search: _Search) -> None:
-        """After one wrong card, all the rest are tried at once."""
-        missed = any(not card.used for card in cards.held)
+        """After one wrong or faulty card, all the rest are tried at once."""
+        missed = node.info.gpus.lessons.holders_fail or any(not card.used for card in cards.held)
         for _ in range(cards.spare if missed else min(len(cards.having(State.LOST)), cards.spare)):
             self._holders.create(node.node.metadata.name, share)
         search.retry_at = self._clock.now() + (RETRY_SECONDS if node.info.gpus.lessons.holders_fail else 0)

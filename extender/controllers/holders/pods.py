@@ -10,6 +10,7 @@ from extender.controllers.helper_pods import Tree, create_helper_pod
 from extender.errors import ApiError, RejectedError, ThrottledError, UnauthorizedError
 from extender.fit.pod_info import PodInfo
 from extender.gpu.cards import ANY_SIZE
+from extender.gpu.holders import HOLDER_MEMORY_BYTES
 from extender.gpu.node_gpus import Lessons
 from extender.kube import keys
 
@@ -31,6 +32,7 @@ _PRIORITY = 1_000_000_000
 class _History:
     back_off: float = 0
     avoided_until: float = 0
+    node_cards: int = 0
     released: dict[str, tuple[int, float]] = field(default_factory=dict)  # by UUID: its bytes, and when
 
 
@@ -110,16 +112,12 @@ class HolderPods:
             raise
         return True
 
-    def note_release(self, name: str, card: str, memory_bytes: int) -> None:
+    def note_release(self, name: str, card: str, memory_bytes: int, node_cards: int) -> None:
         with self._lock:
-            self._histories.setdefault(name, _History()).released[card] = memory_bytes, self._clock.now()
+            history = self._histories.setdefault(name, _History())
+            history.released[card] = memory_bytes, self._clock.now()
+            history.node_cards = node_cards or history.node_cards
         self.teach_ledger()
-
-    def note_success(self, name: str, memory_bytes: int) -> None:
-        with self._lock:
-            self.usual_card_bytes = memory_bytes or self.usual_card_bytes
-            if history := self._histories.get(name):
-                history.back_off = history.avoided_until = 0
 
     def note_failure(self, name: str, why: str) -> None:
         """The node gets no holder for a while, so its waiting shares try another."""
@@ -144,7 +142,9 @@ class HolderPods:
                 released = history.released.items()
                 history.released = {card: each for card, each in released if now - each[1] < RECALL_SECONDS}
                 sizes = tuple((card, size) for card, (size, _) in history.released.items())
-                self._ledger.learn(name, Lessons(now < history.avoided_until, sizes))
+                self._ledger.learn(
+                    name, Lessons(now < history.avoided_until, sizes, history.node_cards * bool(sizes))
+                )
                 if not sizes and (
                     not history.back_off or now > history.avoided_until + LONGEST_BACK_OFF_SECONDS
                 ):
@@ -166,7 +166,7 @@ def _spec(node: str, priority_class: str) -> Tree:
                 "name": "holder",
                 "args": ["hold"],
                 "env": [{"name": "NVIDIA_DRIVER_CAPABILITIES", "value": "utility"}],
-                "resources": {"limits": {keys.GPU: "1"}},
+                "resources": {"requests": {"memory": str(HOLDER_MEMORY_BYTES)}, "limits": {keys.GPU: "1"}},
             }
         ],
     }

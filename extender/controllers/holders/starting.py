@@ -85,7 +85,7 @@ class StartingHoldersController:
         with suppress(*GONE):
             if self._context.may_write():
                 self._context.api.annotate_pod(pod.namespace, pod.name, pod.uid, notes)
-                self._holders.note_success(pod.node, report.memory_mib * MIB)
+                self._holders.usual_card_bytes = report.memory_mib * MIB or self._holders.usual_card_bytes
                 log.info("%s holds %s on %s", pod.name, report.card, pod.node, extra={"node": pod.node})
 
     def _check(self, pod: PodInfo, holder: Holder) -> None:

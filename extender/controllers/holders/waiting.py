@@ -4,12 +4,15 @@ from collections.abc import Hashable
 from dataclasses import dataclass
 from itertools import compress
 
+from msgspec.json import encode
+
 from extender.controllers.context import Context
 from extender.controllers.holders.pods import HolderPods
-from extender.fit.holder_plan import HolderPlan
+from extender.fit.holder_plan import HolderPlan, Room
 from extender.fit.pod_info import PodInfo
 from extender.fit.verdict import judge
 from extender.gpu.cards import measure
+from extender.kube.requests import allocatable
 
 INTERVAL_SECONDS = 0.1
 WRITES_PER_ROUND = 10
@@ -68,26 +71,27 @@ class WaitingSharesController:
 
     def _plan(self, waiting: list[tuple[PodInfo, int]]) -> tuple[HolderPlan, frozenset[str]]:
         unbound = self._holders.unbound()
-        plan = HolderPlan(self._ledger.node_with_promises, unbound, self._holders.usual_card_bytes)
+        plan = HolderPlan(self._room_for, unbound, self._holders.usual_card_bytes)
         starting = {pod.node for pod in self._ledger.holders() if pod.holder and not pod.holder.device}
         choices: dict[Hashable, _Choices] = {}
         served = set()
         for pod, offer in waiting:
-            choice = pod.pending and pod.pending.node_choice
-            shape = (
-                pod.cpu,
-                pod.share,
-                pod.problems,
-                pod.priority,
-                pod.nominated_node and pod.uid,
-                choice,
-                offer,
-            )
+            rules = pod.pending and (pod.pending.node_choice, encode(pod.pending.apart_from))
+            needs = pod.cpu, pod.memory_bytes, pod.share, pod.problems, pod.priority
+            shape = needs, pod.nominated_node and pod.uid, rules, offer
             if shape not in choices:
                 choices[shape] = self._choices(pod, offer, starting | unbound.keys())
             if _place(plan, pod, choices[shape]):
                 served.add(pod.uid)
         return plan, frozenset(served)
+
+    def _room_for(self, name: str, pod: PodInfo) -> Room | None:
+        info, node = self._ledger.node_with_promises(name, pod), self._ledger.node_object(name)
+        if not (info and node):
+            return None
+        pods = self._ledger.pods_on(name)
+        memory = allocatable(node, "memory") - sum(each.memory_bytes for each in pods)
+        return Room(info, memory, allocatable(node, "pods") - len(pods))
 
     def _choices(self, pod: PodInfo, offer: int, with_new_holders: set[str]) -> _Choices:
         names = self._context.state.refused_pods.names_in(offer)

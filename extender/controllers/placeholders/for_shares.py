@@ -1,7 +1,8 @@
 """Placeholders of whole GPUs, enough to hold the shares that no node can take.
 
 Shares that may use the same nodes are packed together. Each placeholder stands for one share of its group,
-and asks for that one's CPU and memory, so that whatever node comes takes at least one.
+and asks for that one's CPU and memory, so that whatever node comes takes at least one. The smallest go first:
+one that no node could hold must not speak for the rest.
 """
 
 from collections import defaultdict
@@ -11,6 +12,7 @@ from itertools import compress
 from msgspec.json import encode
 
 from extender.controllers.context import Context
+from extender.controllers.helper_pods import Tree
 from extender.controllers.holders.waiting import Outlook
 from extender.controllers.placeholders.pods import PlaceholderPods
 from extender.controllers.placeholders.spec import placeholder_milli, placeholder_spec
@@ -21,6 +23,9 @@ from extender.reports.demand import CardSizes, Sizer
 
 # After this, nodes may have come that tell the size of cards, and a quota may allow what it refused.
 REFRESH_SECONDS = 10
+
+# Preemption waits for a card that may never be held, as on a node that has no room for one more pod.
+_PREEMPTION_SECONDS = 30
 
 _Member = tuple[PodInfo, Fraction]
 
@@ -56,6 +61,13 @@ class SharePlaceholders:
                 for pod, _ in members
                 if pod.uid in self._pods.existing or pod.uid in self._pods.created
             ]
+            # One that stands for a larger share than it must is replaced.
+            smallest = [pod for pod, _ in sure[: _count(members, devices)]]
+            having = [
+                uid
+                for uid in having
+                if len(sure) < len(members) or _size(waiting[uid]) <= _size(smallest[-1])
+            ]
             kept.update(having[: _count(members, devices) - covered])
             lacking = [pod for pod, _ in sure if pod.uid not in having]
             for pod in lacking[: max(_count(sure, devices) - covered - len(having), 0)]:
@@ -67,14 +79,12 @@ class SharePlaceholders:
 
     def _groups(self, waiting: dict[str, PodInfo]) -> tuple[dict[tuple[bytes, int], list[_Member]], bool]:
         groups, all_are_known, size_of = defaultdict(list), True, Sizer(self._context.settings, self._sizes)
-        for pod in sorted(waiting.values(), key=lambda pod: (-pod.priority, -pod.cpu.total_milli, pod.uid)):
+        for pod in sorted(waiting.values(), key=lambda pod: (-pod.priority, _size(pod), pod.uid)):
             if not pod.share or pod.uid in self._outlook.served or isinstance(size := size_of(pod), str):
                 continue
             if pod.uid not in self._constraints and self._pods.take_step():
                 spec = (source := self._pods.read(pod)) and placeholder_spec(*source, cpu_milli=0)
-                self._constraints[pod.uid] = (
-                    encode(spec | {"containers": None}, order="sorted") if spec else b""
-                )
+                self._constraints[pod.uid] = _group_key(spec) if spec else b""
             all_are_known &= pod.uid in self._constraints
             if self._constraints.get(pod.uid):
                 groups[self._constraints[pod.uid], pod.share.devices].append((pod, size))
@@ -83,9 +93,9 @@ class SharePlaceholders:
     def _is_unserved(self, pod: PodInfo, preemption_is_in_vain: bool) -> bool:
         if pod.pending and not pod.pending.refused_by_us:
             return pod.pending.unschedulable
-        return pod.uid in self._outlook.unserved and (
-            preemption_is_in_vain or not self._refused.open_attempt(pod.uid)
-        )
+        attempt, now = self._refused.open_attempt(pod.uid), self._context.state.clock.now()
+        may_preempt = attempt and not preemption_is_in_vain and now - attempt.open_since < _PREEMPTION_SECONDS
+        return pod.uid in self._outlook.unserved and not may_preempt
 
     def _create(self, pod: PodInfo, devices: int) -> None:
         pool, source = self._context.settings.gpu_pool_selector, self._pods.read(pod)
@@ -101,6 +111,15 @@ class SharePlaceholders:
             return pod.cpu.total_milli
         nodes = self._ledger.columns(list(compress(names, short.tolist())), pod)
         return placeholder_milli(nodes, pod) or pod.cpu.total_milli
+
+
+def _size(pod: PodInfo) -> tuple[int, int]:
+    return pod.cpu.total_milli, pod.memory_bytes
+
+
+def _group_key(spec: Tree) -> bytes:
+    devices = sorted(spec["containers"][0]["resources"]["limits"])
+    return encode(spec | {"containers": devices}, order="sorted")
 
 
 def _count(members: list[_Member], devices: int) -> int:

@@ -15,8 +15,8 @@ from extender.fit.verdict import judge
 from extender.kube.decoding import convert, dig
 from extender.kube.objects import Pod
 from extender.kube.placement import Placement, placement_of
-from extender.kube.quantities import resource_milli
-from extender.reports.plan.survey import Survey, memory_bytes
+from extender.kube.requests import allocatable
+from extender.reports.plan.survey import Survey
 from extender.state.ledger import NodeState
 
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
@@ -38,25 +38,25 @@ class _Room:
         self._columns = Columns.of(self._infos)
         self._memory, self._pods = np.zeros((2, len(nodes)))
         for position, node in enumerate(nodes):
-            offered, known = node.node.status.allocatable, survey.nodes[node.node.metadata.name]
-            memory, pods = (resource_milli(offered.get(name), name) / 1000 for name in ("memory", "pods"))
+            known = survey.nodes[node.node.metadata.name]
+            memory, pods = (allocatable(node.node, name) for name in ("memory", "pods"))
             self._memory[position] = memory - known.daemons.memory_bytes - known.others.memory_bytes
             self._pods[position] = pods - known.daemons.pods - known.others.pods
 
-    def best(self, pod: PodInfo, memory: int, allowed: Mask) -> int | None:
+    def best(self, pod: PodInfo, allowed: Mask) -> int | None:
         left = self._columns["free_milli"] - self._columns.need_milli(pod.cpu)
         fitting = allowed & judge(self._columns, pod).fitting & (left >= 0) & (self._pods >= 1)
-        fitting &= (self._memory >= memory) | (not memory)
+        fitting &= (self._memory >= pod.memory_bytes) | (not pod.memory_bytes)
         return (
             int(np.where(fitting, left / self._columns["total_milli"], -1).argmax())
             if fitting.any()
             else None
         )
 
-    def take(self, position: int, pod: PodInfo, memory: int) -> None:
+    def take(self, position: int, pod: PodInfo) -> None:
         self._infos[position] = self._infos[position].plus([pod])
         self._columns.write(position, self._infos[position])
-        self._memory[position] -= memory
+        self._memory[position] -= pod.memory_bytes
         self._pods[position] -= 1
 
 
@@ -71,13 +71,13 @@ def pods_let_in(
         if _has_other_needs(pod, info, dig(tree, "spec")):
             unjudged.append(info.full_name)
             continue
-        placement, memory = placement_of(tree), memory_bytes(pod.spec)
+        placement = placement_of(tree)
         if placement not in allowed:
             allowed[placement] = np.array([not placement.why_not(node.node) for node in nodes], np.bool_)
-        if before.best(info, memory, allowed[placement]) is not None:
+        if before.best(info, allowed[placement]) is not None:
             continue  # It has room already, so it waits for something else.
-        if (position := after.best(info, memory, allowed[placement])) is not None:
-            after.take(position, info, memory)
+        if (position := after.best(info, allowed[placement])) is not None:
+            after.take(position, info)
             placed[nodes[position].node.metadata.name].append(info.full_name)
     return placed, unjudged
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from extender.cpu import formula
 from extender.cpu.load import Load
-from extender.kube.quantities import resource_milli
+from extender.kube.requests import allocatable
 from extender.state.ledger import Ledger, NodeState
 from extender.state.usage import Usage, shared_cores_milli
 
@@ -51,8 +51,7 @@ class Pool:
     peak: Sample | None = None
 
     def allocatable(self, resource: str) -> int:
-        amounts = (each.node.status.allocatable.get(resource) for each in self.nodes)
-        return sum(resource_milli(amount, f"status.allocatable.{resource}") for amount in amounts) // 1000
+        return sum(allocatable(each.node, resource) for each in self.nodes)
 
     def observe(self, usage: Usage, ledger: Ledger) -> None:
         """Keeps the sample in which the shared cores were busiest."""

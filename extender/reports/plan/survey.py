@@ -4,10 +4,8 @@ from collections import defaultdict
 from dataclasses import dataclass, field, replace
 
 from extender.kube.keys import MANAGED_TAINT
-from extender.kube.objects import Container, OwnedPod, PodSpec, Taint, Toleration
+from extender.kube.objects import OwnedPod, PodSpec, Taint, Toleration
 from extender.kube.placement import tolerates
-from extender.kube.quantities import resource_milli
-from extender.kube.requests import peak, request_milli
 from extender.sources.resources import PODS, Resource
 from extender.state.cluster import ClusterState
 
@@ -50,20 +48,11 @@ class Survey:
         node, stays = self.nodes[info.node], pod.is_of_daemon_set or info.mirror
         totals = node.daemons if stays else node.others
         totals.pods += 1
-        totals.memory_bytes += memory_bytes(pod.spec)
+        totals.memory_bytes += info.memory_bytes
         totals.pinned_milli += info.cpu.pinned_milli
         totals.cpu_milli += info.cpu.total_milli
         if not (info.mirror or tolerates(pod.spec.tolerations, _TAINT)):
             node.intolerant.add((*_workload(pod), info.namespace, pod.spec.scheduler_name))
-
-
-def memory_bytes(spec: PodSpec) -> int:
-    def request(container: Container | PodSpec) -> int:
-        return request_milli(container.resources.requests.memory, container.resources.limits.memory, "memory")
-
-    containers = peak(spec, list(map(request, spec.init_containers + spec.containers)))
-    own = request(spec) if spec.resources.requests.memory is not None else containers or request(spec)
-    return (own + resource_milli(spec.overhead.memory, "spec.overhead.memory")) // 1000
 
 
 def _workload(pod: _Pod) -> tuple[str, str]:

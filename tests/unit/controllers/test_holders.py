@@ -7,7 +7,7 @@ import pytest
 
 from extender.errors import RejectedError
 from extender.kube.objects import ConfigMap, Metadata, Object
-from tests.builders import GPU, HOLDER, gpu_node, holder, pod, put, share
+from tests.builders import GPU, HOLDER, container, gpu_node, holder, pod, put, share
 from tests.unit.controllers.leading import Leading
 
 REFUSED = {
@@ -20,6 +20,11 @@ REFUSED = {
         }
     ]
 }
+
+
+MEMORY = {"resources": {"requests": {"memory": "100Gi"}}}
+TERM = {"topologyKey": "kubernetes.io/hostname", "labelSelector": {"matchLabels": {"app": "a"}}}
+APART = {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [TERM]}}
 
 
 class Holding(Leading):
@@ -50,7 +55,8 @@ class Holding(Leading):
         assert HOLDER in tree["metadata"]["labels"]
         name, notes = f"holder-{next(self._numbers)}", tree["metadata"]["annotations"]
         self.created.append(notes["fit-extender/node"])
-        self._logs[name] = next((each for each in self.reports if each not in self._logs.values()), None)
+        given = list(map(id, self._logs.values()))
+        self._logs[name] = next((each for each in self.reports if id(each) not in given), None)
         self._holders[name] = holder(None, self.created[-1], name=name, notes=notes, status=self.status)
         put(self.state, self._holders[name])
         return Object(metadata=Metadata(uid=f"default/{name}"))
@@ -63,8 +69,9 @@ class Holding(Leading):
         return json.dumps(self._logs[name]).encode() + b"\n" if self._logs[name] else b""
 
     def annotate_pod(self, namespace, name, uid, annotations):
-        self._holders[name]["metadata"]["annotations"] |= annotations
-        put(self.state, self._holders[name])
+        if name in self._holders:
+            self._holders[name]["metadata"]["annotations"] |= annotations
+            put(self.state, self._holders[name])
 
     def finished_pods(self, namespace, label):
         return []
@@ -85,9 +92,24 @@ def waiting(name="share", size="0.5", **rest):
         ([waiting("wide", devices=3), waiting("narrow")], 3),
         ([waiting(f"s{n}", "0.6", cpu=8) for n in range(5)], 2),
         ([waiting(f"s{n}", "0.6") for n in range(9)], 8),
+        ([waiting(f"s{n}", "0.6", containers=[container() | MEMORY]) for n in range(8)], 2),
+        ([waiting(f"s{n}", "0.6", labels={"app": "a"}, affinity=APART) for n in range(4)], 1),
+        ([waiting(), *(pod(f"p{n}", on="gpu") for n in range(249))], 0),
+        ([share(name, status=REFUSED | {"nominatedNodeName": "gpu"}) for name in "ab"], 1),
         ([waiting(), pod("whole", gpus=8, status={"nominatedNodeName": "gpu"}, priority=-1)], 0),
     ],
-    ids=["quarters", "the largest first", "three devices", "CPU for two", "too many", "promised away"],
+    ids=[
+        "quarters",
+        "the largest first",
+        "three devices",
+        "CPU for two",
+        "too many",
+        "memory for two",
+        "kept apart",
+        "one pod slot",
+        "nominated",
+        "promised away",
+    ],
 )
 @pytest.mark.parametrize("path", ["/filter?from=scheduler", "/filter"])
 def test_no_more_cards_are_held_than_the_shares_need(serve, pods, holders, path):
@@ -142,3 +164,42 @@ def test_a_lost_card_is_held_again_once_the_device_plugin_is_back(serve):
     ).run(30)
     leading.nodes["gpu"]["status"]["allocatable"][GPU] = "2"
     assert (leading.run(30).created, leading.evicted, leading.taints()) == (["gpu"], [], [])
+
+
+def cards(*names):
+    return [{"card": f"GPU-{name}"} if name else {"error": "a faulty card"} for name in names]
+
+
+def test_time_slices_that_no_label_shows_are_remembered_after_their_holder(serve):
+    leading = Holding(
+        serve, gpu_node(cards=None, replicas=4), waiting(devices=2), reports=cards(*"aaaa")
+    ).run(120)
+    assert (len(leading.created), leading.state.ledger.holders()) == (2, [])
+
+
+SLICED = gpu_node(replicas=6, labels={"nvidia.com/gpu.replicas": 3})
+SEARCHES = {
+    "past a faulty card": (gpu_node(), [], cards(None, "b")),
+    "past a slice of another card": (
+        SLICED,
+        [holder("GPU-a"), share("other", cards="GPU-a", on="gpu")],
+        cards(*"aabb"),
+    ),
+    "with an idle holder on a broken card": (
+        gpu_node(replicas=1),
+        [holder("GPU-a", notes={"fit-extender/healthy-gpus": 2})],
+        cards("b"),
+    ),
+}
+
+
+@pytest.mark.parametrize(("host", "pods", "reports"), SEARCHES.values(), ids=SEARCHES)
+def test_a_lost_card_is_found(serve, host, pods, reports):
+    leading = Holding(serve, host, *pods, share(cards="GPU-b", on="gpu"), reports=reports).run(60)
+    held = [each.holder.card for each in leading.state.ledger.holders()]
+    assert (held.count("GPU-b"), len(held), "share" in leading.evicted, leading.taints()) == (
+        1,
+        1 + len(pods) // 2,
+        False,
+        [],
+    )
