@@ -55,6 +55,7 @@ def test_the_commands_print_what_the_page_shows(worker, request):
     for kind, block in re.findall(r"(?s)```(\S+)\n(.*?)```", PAGE):
         if kind == "sh":
             run(block)
+            worker.await_chart()  # Its old pods request CPU until they have gone.
         for command, shown in re.findall(r"(?m)^\$ (.*)\n((?:[^$].*\n)*)", block):
             check(command, shown)
 

@@ -88,6 +88,8 @@ class Worker:
     def await_chart(self):
         def ready():
             deployments = self.sandbox.get("deployments", "-n", self.sandbox.release_namespace)["items"]
-            return all(each["status"].get("readyReplicas") == 2 for each in deployments)
+            pods = self.sandbox.get("pods", "-n", self.sandbox.release_namespace)["items"]
+            leaving = any("deletionTimestamp" in each["metadata"] for each in pods)
+            return not leaving and all(each["status"].get("readyReplicas") == 2 for each in deployments)
 
         eventually(ready, "the chart's pods to be ready")
