@@ -87,6 +87,12 @@ def test_the_api_server_accepts_it_all(objects, cluster):
     cluster.run("kubectl", "create", "--dry-run=server", "-f", "-", input=yaml.safe_dump_all(known))
 
 
+def test_a_webhook_that_is_short_of_cpu_is_given_time(objects):
+    (container,) = pod_of(objects, "webhook")["spec"]["containers"]
+    probes = container["startupProbe"], container["livenessProbe"]
+    assert [each["failureThreshold"] * each.get("periodSeconds", 10) for each in probes] == [600, 60]
+
+
 def test_labels_and_annotations(objects):
     pods = [pod_of(objects, component) for component in ("scheduler", "webhook")]
     for each in (*objects.values(), *pods):

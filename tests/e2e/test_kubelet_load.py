@@ -7,7 +7,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.builders import POLICY, RAISED, RATIO, container, node_metrics, pod_metrics
-from tests.e2e.sandbox import Sandbox
+from tests.e2e.sandbox import MANAGED, Sandbox
 from tests.e2e.worker import Worker, eventually
 from tests.harness.certificates import Authority
 from tests.harness.metrics_server import MetricsServer
@@ -55,24 +55,28 @@ def test_busy_loops_bring_the_ratio_down_and_it_comes_back(request, tmp_path):
             return wait_for(condition, what, timeout=1200, interval=5)
 
         with MetricsServer(sandbox.kubectl, Authority(tmp_path), Scraper(worker), "10.250.0.1"):
-            sandbox.kubectl("annotate", "node", worker.name, f"{POLICY}=none", f"{RATIO}=2", "--overwrite")
+            sandbox.kubectl("taint", "node", worker.name, f"{MANAGED}:NoSchedule", "--overwrite")
+            sandbox.kubectl("annotate", "node", worker.name, f"{POLICY}=static", f"{RATIO}=2", "--overwrite")
             try:
-                script = "for n in 1 2 3 4 5; do while [ ! -e /tmp/stop ]; do :; done & done; sleep infinity"
-                busy = container(5, image=sandbox.image, command=["sh", "-c", script])
+                # It leaves two shared cores, which is all that the emulator's host can keep busy.
+                sandbox.create(worker.pod("pinned", 3, pinned=True))
+                script = "for n in 1 2; do while [ ! -e /tmp/stop ]; do :; done & done; sleep infinity"
+                busy = container(1, image=sandbox.image, command=["sh", "-c", script])
                 sandbox.create(sandbox.pod("busy", None, host=worker.name, containers=[busy]))
                 assert float(in_time(lambda: notes().get(LOAD_RATIO), "the ratio to come down")) < 1.2
-                sandbox.create(worker.pod("new", 1))
-                in_time(lambda: sandbox.outcome() == 1, "the new pod to be refused")
+                sandbox.create(worker.pod("new", "500m"))
+                assert in_time(sandbox.outcome, "the new pod to be refused") == 2
                 report = run_extender("nodes", worker.name, "-o", "json", "--kubeconfig", kubeconfig).stdout
                 assert max(json.loads(report)["pods"], key=lambda each: each["used_milli"] or 0)[
                     "name"
                 ].endswith("/busy")
 
                 sandbox.kubectl("exec", "busy", "--", "touch", "/tmp/stop")
-                in_time(lambda: sandbox.outcome() == 2, "the new pod to land")
+                in_time(lambda: sandbox.outcome() == 3, "the new pod to land")
                 in_time(lambda: LOAD_RATIO not in notes(), "the whole ratio to be back")
                 assert sandbox.get("pod", "busy")["status"]["containerStatuses"][0]["restartCount"] == 0
             finally:
                 sandbox.kubectl("delete", "pods", "--all")
                 sandbox.kubectl("annotate", "node", worker.name, f"{POLICY}-", f"{RATIO}-")
                 eventually(lambda: RAISED not in notes(), "the real figure")
+                sandbox.kubectl("taint", "node", worker.name, f"{MANAGED}-")

@@ -63,14 +63,20 @@ spec:
           env: {{ .Values.webhook.extraEnv | default list | toJson }}
           ports:
             - {name: webhook, containerPort: {{ include "fit.webhookPort" . }}}
+          # With no CPU request it is slow on a hot node, where a restart would only make that worse.
+          startupProbe:
+            httpGet: {path: /healthz, port: {{ include "fit.webhookPort" . }}, scheme: HTTPS}
+            periodSeconds: 2
+            timeoutSeconds: 10
+            failureThreshold: 300
           readinessProbe:
             httpGet: {path: /readyz, port: {{ include "fit.webhookPort" . }}, scheme: HTTPS}
             periodSeconds: 2
             timeoutSeconds: 3
           livenessProbe:
             httpGet: {path: /healthz, port: {{ include "fit.webhookPort" . }}, scheme: HTTPS}
-            initialDelaySeconds: 10
-            timeoutSeconds: 3
+            timeoutSeconds: 10
+            failureThreshold: 6
           lifecycle:
             # Until the API server has stopped sending to this replica.
             preStop:
