@@ -181,7 +181,8 @@ def test_the_alerts_and_the_dashboard_use_metrics_that_exist(objects, cluster, s
         each["expr"]
         for each in group["rules"] + [one for panel in panels for one in panel.get("targets", [])]
     ]
-    exported = set(re.findall(r"(?m)^(?:# TYPE )?(extender_\w+)", start.extender().get("/metrics").text))
+    metrics = start.extender("--publish-allocatable").get("/metrics").text
+    exported = set(re.findall(r"(?m)^(?:# TYPE )?(extender_\w+)", metrics))
     used = {query: set(re.findall(r"\bextender_\w+", query)) for query in queries}
     assert [query for query, names in used.items() if not names or names - exported] == []
     assert {"FitExtenderNoLeader", "FitExtenderPodsPending", "FitExtenderNodeBelowRequests"} < {
