@@ -83,11 +83,8 @@ def test_impersonation(cluster, ask):
 
 def test_skipping_verification_is_said_once(cluster, ask):
     result = ask(config(cluster, **{"certificate-authority": None, "insecure-skip-tls-verify": True}))
-    assert (result.returncode, result.stderr.count("\n"), "insecure-skip-tls-verify" in result.stderr) == (
-        0,
-        1,
-        True,
-    )
+    (warning,) = (line for line in result.stderr.splitlines() if "no metrics API" not in line)
+    assert (result.returncode, "insecure-skip-tls-verify" in warning) == (0, True)
 
 
 def test_the_wrong_ca_is_refused(cluster, ask, tmp_path):
