@@ -7,14 +7,13 @@ clientConnection:
   # Each retry of a refused pod is an API call. At the default 50 a second, a backlog holds up new pods.
   qps: 500
   burst: 500
-# The scheduler samples nodes before it asks us, and could miss the only one that fits. So it sends all...
-percentageOfNodesToScore: 100
 extenders:
-  # Keep this extender last: later ones would see only the sample.
+  # Keep this extender last: later ones would see only the nodes that it keeps.
   - urlPrefix: http://127.0.0.1:8888
-    # ...and we do the sampling, after our rules. Without from=scheduler, a call is taken for one by curl:
-    # we then neither preempt, nor ask for nodes, nor hold room for a pod with volumes.
-    filterVerb: filter?limit=500&from=scheduler
+    # keep=100 passes on the 100 likeliest nodes, so that the scheduler scores no more.
+    # Without from=scheduler, a call is taken for one by curl. We would then neither look beyond the
+    # scheduler's sample of nodes, nor preempt, nor ask for nodes, nor hold room for a pod with volumes.
+    filterVerb: filter?keep=100&from=scheduler
     prioritizeVerb: prioritize?from=scheduler
     # Filter runs ahead of earlier binds. Only the check at bind is exact.
     bindVerb: bind

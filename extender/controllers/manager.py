@@ -15,6 +15,7 @@ from extender.controllers import (
     preemption,
     requeue,
     runtime_class,
+    search,
     shrinking,
     volume_holds,
 )
@@ -73,6 +74,7 @@ def add_controllers(runner: Runner, scheduling: Scheduling, api: Api, registry: 
     runner.add("events", context.events.send, events.INTERVAL_SECONDS)
     holds = volume_holds.VolumeHoldsController(state, api)
     runner.add("volume-holds", holds.reconcile, volume_holds.INTERVAL_SECONDS)
+    add("search", lambda: search.SearchController(context, preemptor), search.INTERVAL_SECONDS)
     add(
         "preemption",
         lambda: preemption.PreemptionController(context, preemptor, evictions),

@@ -25,12 +25,17 @@ class _Row(NamedTuple):
     # These two are what kube-scheduler and autoscalers go by.
     allocatable_milli: float = 1.0
     unrequested_milli: float = 0.0
+    memory_bytes: float = 1.0
+    unrequested_bytes: float = 0.0
+    pod_slots: float = 0.0
+    unrequested_gpus: float = 0.0
     cards: int = 0
     held_cards: int = 0
     holdable_cards: int = 0
     largest_card_bytes: int = 0
     unheld_card_bytes: int = 0
     unknown: bool = False
+    shunned: bool = False
     invalid_cpu_ratio: bool = False
     invalid_memory_ratio: bool = False
     invalid_original_cpu: bool = False
@@ -122,6 +127,11 @@ class Columns:
             physical_milli=cpu.physical_milli,
             allocatable_milli=max(cpu.allocatable_milli, 1),
             unrequested_milli=cpu.allocatable_milli - node.requested.cpu.total_milli,
+            memory_bytes=max(node.stock.memory_bytes, 1),
+            unrequested_bytes=node.unrequested_bytes,
+            pod_slots=node.pod_slots,
+            unrequested_gpus=gpus.allocatable - node.requested.whole_gpus,
+            shunned=node.stock.shunned,
             cards=cards.count,
             held_cards=len(held),
             holdable_cards=cards.starting + (0 if gpus.lessons.holders_fail else cards.spare),

@@ -13,6 +13,7 @@ from extender.gpu.cards import Cards, PlacedShare, cards_of, choose_cards
 from extender.gpu.holders import Holder
 from extender.gpu.node_gpus import Lessons, NodeGpus, node_gpus_of
 from extender.kube.objects import Node
+from extender.kube.requests import allocatable
 from extender.settings import Settings
 
 
@@ -23,6 +24,8 @@ class Requested(Struct, frozen=True, gc=False):
     whole_gpus: int = 0
     shares: tuple[PlacedShare, ...] = ()
     holders: tuple[Holder, ...] = ()
+    memory_bytes: int = 0
+    pods: int = 0
 
     def plus(self, pods: Iterable[PodInfo]) -> "Requested":
         return self._changed(pods, 1)
@@ -33,7 +36,10 @@ class Requested(Struct, frozen=True, gc=False):
     def _changed(self, pods: Iterable[PodInfo], sign: int) -> "Requested":
         pinned, shared, gpus = self.cpu.pinned_milli, self.cpu.shared_milli, self.whole_gpus
         stranded, shares, holders = self.cpu.stranded_milli, self.shares, self.holders
+        memory, count = self.memory_bytes, self.pods
         for pod in pods:
+            memory += sign * pod.memory_bytes
+            count += sign
             pinned += sign * pod.cpu.pinned_milli
             shared += sign * pod.cpu.shared_milli
             stranded += sign * pod.cpu.stranded_milli
@@ -46,7 +52,15 @@ class Requested(Struct, frozen=True, gc=False):
             # One that is bound with no record of cards is another scheduler's, and on none of ours.
             elif pod.share and (pod.cards or not pod.node):
                 shares += (PlacedShare(pod.uid, pod.share, pod.cards),)
-        return Requested(CpuRequest(pinned, shared, stranded), gpus, shares, holders)
+        return Requested(CpuRequest(pinned, shared, stranded), gpus, shares, holders, memory, count)
+
+
+class Stock(Struct, frozen=True, gc=False):
+    """What only kube-scheduler checks. We go by it where we must guess which nodes would pass."""
+
+    memory_bytes: int = 0
+    pods: int = 0
+    shunned: bool = False  # It has a PreferNoSchedule taint.
 
 
 class NodeInfo(Struct, frozen=True, gc=False):
@@ -54,6 +68,7 @@ class NodeInfo(Struct, frozen=True, gc=False):
 
     cpu: NodeCpu
     gpus: NodeGpus
+    stock: Stock
     requested: Requested = Requested()
     excused_milli: int = 0  # see state/nominations.py
 
@@ -61,8 +76,16 @@ class NodeInfo(Struct, frozen=True, gc=False):
     def free_milli(self) -> int:
         return formula.free_milli(self.cpu, self.requested.cpu, self.excused_milli)
 
+    @property
+    def unrequested_bytes(self) -> int:
+        return self.stock.memory_bytes - self.requested.memory_bytes
+
+    @property
+    def pod_slots(self) -> int:
+        return self.stock.pods - self.requested.pods
+
     def holding(self, requested: Requested) -> "NodeInfo":
-        return NodeInfo(self.cpu, self.gpus, requested, self.excused_milli)
+        return NodeInfo(self.cpu, self.gpus, self.stock, requested, self.excused_milli)
 
     def plus(self, pods: Iterable[PodInfo]) -> "NodeInfo":
         return self.holding(self.requested.plus(pods))
@@ -84,4 +107,6 @@ def node_info_of(
     node: Node, custom_annotations: dict[str, str], settings: Settings, lessons: Lessons
 ) -> NodeInfo:
     """The node without its pods."""
-    return NodeInfo(node_cpu_of(node, custom_annotations), node_gpus_of(node, settings, lessons))
+    shunned = any(taint.effect == "PreferNoSchedule" for taint in node.spec.taints)
+    stock = Stock(allocatable(node, "memory"), allocatable(node, "pods"), shunned)
+    return NodeInfo(node_cpu_of(node, custom_annotations), node_gpus_of(node, settings, lessons), stock)

@@ -13,6 +13,7 @@ from extender.settings import Settings
 MAX_SCORE = 10
 # kube-scheduler prefers an empty node to a full one by 100 points, and a step of ours is worth 30.
 _STEPS_FOR_A_WHOLE_NODE = 100 / 30
+_SHUNNED = 10
 Scores = NDArray[np.intp]
 
 
@@ -33,6 +34,16 @@ def score_for_scheduler(nodes: Columns, pod: PodInfo, settings: Settings) -> Sco
         return _correction(nodes, pod)
     scores = score(nodes, pod, settings)
     return scores // 2 if pod.pending and pod.pending.has_preferences else scores
+
+
+def appeal(nodes: Columns, pod: PodInfo, settings: Settings) -> NDArray[np.float64]:
+    """Roughly how the scheduler's score and ours together would rank the nodes. Higher is better."""
+    if pod.share and nodes.places_shares:
+        return -nodes.least_room_for(pod.share).astype(np.float64)
+    cpu = (nodes["free_milli"] - nodes.need_milli(pod.cpu)) / nodes["total_milli"]
+    memory = (nodes["unrequested_bytes"] - float(pod.memory_bytes)) / nodes["memory_bytes"]
+    emptiness: NDArray[np.float64] = cpu + memory if settings.strategy == "spread" else -cpu
+    return emptiness - _SHUNNED * nodes["shunned"]
 
 
 def _correction(nodes: Columns, pod: PodInfo) -> Scores:

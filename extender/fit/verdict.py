@@ -57,6 +57,7 @@ def _checks(nodes: Columns, pod: PodInfo) -> Iterator[tuple[Reason, Mask]]:
 class Verdicts:
     """Each node is in exactly one of these masks."""
 
+    nodes: Columns
     fitting: Mask
     refused: dict[Reason, Mask]
 
@@ -80,7 +81,7 @@ def judge(nodes: Columns, pod: PodInfo) -> Verdicts:
         if np.count_nonzero(first_failure := failing & fitting):
             refused[reason] = first_failure
             fitting ^= first_failure
-    return Verdicts(fitting, refused)
+    return Verdicts(nodes, fitting, refused)
 
 
 def refusal(node: NodeInfo | None, pod: PodInfo) -> Reason | None:
@@ -90,3 +91,15 @@ def refusal(node: NodeInfo | None, pod: PodInfo) -> Reason | None:
 
 def has_room(node: NodeInfo, pod: PodInfo) -> bool:
     return bool(judge(Columns.of([node]), pod).with_room[0])
+
+
+def within_allocatable(nodes: Columns, pod: PodInfo) -> Mask:
+    """kube-scheduler's own check, for the resources that we count."""
+    passing: Mask = nodes["pod_slots"] >= 1
+    amounts = pod.cpu.total_milli, pod.memory_bytes, pod.whole_gpus
+    for column, amount in zip(
+        ("unrequested_milli", "unrequested_bytes", "unrequested_gpus"), amounts, strict=True
+    ):
+        if amount:
+            passing &= nodes[column] >= float(amount)
+    return passing

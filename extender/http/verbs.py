@@ -31,6 +31,12 @@ def _is_by_scheduler(query: Query) -> bool:
     return caller is not None
 
 
+def _count_in(query: Query, key: str) -> int:
+    if (count := whole_number(query[key], lowest=0) if key in query else 0) is None:
+        raise InputError(f"{key} is {quoted(query[key])}; expected a whole number, like 100")
+    return count
+
+
 class Verbs:
     def __init__(self, scheduling: Scheduling, metrics: SchedulingMetrics) -> None:
         self._scheduling, self._metrics = scheduling, metrics
@@ -39,14 +45,12 @@ class Verbs:
         self._last_fitting: tuple[Raw, list[str]] = Raw(b"[]"), []
 
     def filter(self, data: bytes, query: Query) -> bytes:
-        limit = whole_number(query.get("limit", "0"), lowest=0)
-        if limit is None:
-            raise InputError(f"limit is {quoted(query['limit'])}; expected a whole number, like 500")
+        limit, keep = _count_in(query, "limit"), _count_in(query, "keep")
         pod, candidates = self._arguments(data)
         acts = _is_by_scheduler(query) and self._scheduling.settings.live
         verb = self._scheduling.filter.for_scheduler if acts else self._scheduling.filter
         try:
-            result, error = verb(pod, candidates.names, candidates.nodes, limit), ""
+            result, error = verb(pod, candidates.names, candidates.nodes, limit, keep), ""
         except NotReadyError as trouble:
             result, error = FilterResult([], {}), str(trouble)
         failed: dict[str, str] = {}

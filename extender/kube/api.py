@@ -132,10 +132,12 @@ class Api:
             namespace, name, {"metadata": {"uid": uid}, "status": {"conditions": [condition]}}
         )
 
-    def nominate(self, namespace: str, name: str, version: str, node: str | None) -> None:
+    def nominate(
+        self, namespace: str, name: str, version: str, node: str | None, requeue: bool = False
+    ) -> None:
         """Sets or clears the nominated node of this version of the pod."""
-        patch = {"metadata": {"resourceVersion": version}, "status": {"nominatedNodeName": node}}
-        self._patch_pod_status(namespace, name, patch)
+        metadata = {"resourceVersion": version, "annotations": _retry() if requeue else {}}
+        self._patch_pod_status(namespace, name, {"metadata": metadata, "status": {"nominatedNodeName": node}})
 
     def create_binding(self, namespace: str, name: str, binding: dict[str, Any]) -> None:
         self._client.request(
@@ -144,7 +146,7 @@ class Api:
 
     def requeue(self, namespace: str, name: str, uid: str) -> None:
         """Changes an annotation, which makes kube-scheduler try the pod again at once."""
-        self.annotate_pod(namespace, name, uid, {keys.RETRY: datetime.now(UTC).isoformat()})
+        self.annotate_pod(namespace, name, uid, _retry())
 
     def requeue_short_of_resources(self, namespace: str, name: str, uid: str) -> None:
         """For a pod that the scheduler's own resource check refused.
@@ -185,6 +187,10 @@ class Api:
             return decode(self._client.request(action, method, path, body), shape, "the reply")
         except InputError as error:
             raise ApiError(f"cannot {action}: {error}") from None
+
+
+def _retry() -> dict[str, str]:
+    return {keys.RETRY: datetime.now(UTC).isoformat()}
 
 
 def _path(resource: str, namespace: str, *name: str) -> str:

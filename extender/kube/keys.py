@@ -51,6 +51,7 @@ KEEP_NODE = {
 # Set by Kubernetes, by NVIDIA's device plugin and GPU feature discovery, and by GKE.
 MIRROR_POD = "kubernetes.io/config.mirror"
 HOSTNAME = "kubernetes.io/hostname"
+ZONE = "topology.kubernetes.io/zone"
 SELECTED_NODE = "volume.kubernetes.io/selected-node"
 GPU = "nvidia.com/gpu"
 RENAMED_GPU = "nvidia.com/gpu.shared"

@@ -5,11 +5,17 @@ from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
+from numpy.typing import NDArray
+
 from extender.fit.pod_info import PodInfo
 from extender.fit.reasons import RESOLVABLE, Reason, reason_text
+from extender.fit.score import appeal
+from extender.fit.verdict import Verdicts
 from extender.settings import Settings
 from extender.state.cluster import ClusterState
 from extender.state.ledger import SentNodes
+from extender.state.searches import SMALLEST_SAMPLE, Sample
 
 log = logging.getLogger(__name__)
 
@@ -21,35 +27,57 @@ class FilterResult:
 
 
 class Filter:
+    """Two things can cut its answer short, which spares the scheduler the scoring of the other nodes.
+
+    With a `limit`, it has at most that many nodes, from a window that moves on with each call. With `keep`,
+    it has that many of the likeliest to win, unless the pod has preferences that we do not weigh.
+    """
+
     def __init__(self, state: ClusterState, settings: Settings) -> None:
         self._state, self._settings = state, settings
         self._window_start = 0
         self._scheduler_marks_its_calls = False
 
     def for_scheduler(
-        self, pod: PodInfo, names: list[str], sent: SentNodes | None, limit: int
+        self, pod: PodInfo, names: list[str], sent: SentNodes | None, limit: int, keep: int = 0
     ) -> FilterResult:
-        """Also holds room for a pod with volume claims, and notes where the pod only lacks room."""
+        """Also holds room for a pod with volume claims, and notes where a refused pod only lacks room."""
         self._scheduler_marks_its_calls = True
-        ledger, result = self._state.ledger, self._filter(pod, names, sent, limit)
+        result = self._filter(pod, names, sent, limit, keep)
         if pod.pending and pod.pending.claims and (pod.cpu.total_milli or pod.share):
-            while not ledger.check_and_hold(pod, result.fitting, sent):
-                result = self._filter(pod, names, sent, limit)
-        short = [] if result.fitting else [name for why in RESOLVABLE for name in result.refused.get(why, ())]
-        self._state.refused_pods.add_attempt(pod.uid, short)
-        if not result.fitting:
-            self._state.refused_pods.offer(pod.uid, names, pod.share is not None)
+            while not self._state.ledger.check_and_hold(pod, result.fitting, sent):
+                result = self._filter(pod, names, sent, limit, keep)
+        if result.fitting or pod.placeholder_for:
+            self._state.refused_pods.add_attempt(pod.uid, [])
+        else:
+            self._note_refusal(
+                pod, names, [name for why in RESOLVABLE for name in result.refused.get(why, ())]
+            )
         return result
 
-    def __call__(self, pod: PodInfo, names: list[str], sent: SentNodes | None, limit: int) -> FilterResult:
+    def __call__(
+        self, pod: PodInfo, names: list[str], sent: SentNodes | None, limit: int, keep: int = 0
+    ) -> FilterResult:
         """Under a configuration that marks no call, cards are held and events sent all the same."""
-        result = self._filter(pod, names, sent, limit)
+        result = self._filter(pod, names, sent, limit, keep)
         if not (result.fitting or self._scheduler_marks_its_calls):
             self._state.refused_pods.offer(pod.uid, names, pod.share is not None)
         return result
 
-    def _filter(self, pod: PodInfo, names: list[str], sent: SentNodes | None, limit: int) -> FilterResult:
-        """With a `limit`, at most that many fitting nodes, from a window that moves on with each call."""
+    def _note_refusal(self, pod: PodInfo, names: list[str], short: list[str]) -> None:
+        state, search = self._state, self._state.searches.get(pod.uid)
+        if search and names == [pod.nominated_node]:
+            search.vetted[pod.nominated_node] = state.clock.now()  # A call with the sample follows.
+        elif SMALLEST_SAMPLE <= len(names) < state.ledger.node_count() and not pod.problems:
+            state.searches.report(pod.uid, Sample(names, short, pod.nominated_node), state.clock.now())
+        else:
+            state.searches.end(pod.uid)
+            state.refused_pods.add_attempt(pod.uid, short)
+            state.refused_pods.offer(pod.uid, names, pod.share is not None)
+
+    def _filter(
+        self, pod: PodInfo, names: list[str], sent: SentNodes | None, limit: int, keep: int
+    ) -> FilterResult:
         self._state.freshness.require()
         count, generation = len(names), self._state.ledger.generation
         # Packing a share takes the sight of every card.
@@ -58,22 +86,41 @@ class Filter:
         start = self._window_start % count if limit < count else 0
         # Most calls need only a few more nodes than they return.
         for size in (min(limit + limit // 4 + 100, count), min(4 * limit + 100, count), count):
-            window = names[start : start + size] + names[: max(start + size - count, 0)]
+            window = (
+                names
+                if limit == count
+                else names[start : start + size] + names[: max(start + size - count, 0)]
+            )
             verdicts = self._state.ledger.judge(pod, window, sent)
             fitting = verdicts.fitting.nonzero()[0]
             if len(fitting) >= limit or size == count:
                 break
-        refused = {why: _pick(window, nodes.nonzero()[0].tolist()) for why, nodes in verdicts.refused.items()}
-        chosen = fitting[:limit].tolist()
-        if chosen and limit < count:
-            self._window_start += chosen[-1] + 1
-            # Back into the request's order, where the window ran past its end.
-            wrapped = bisect_left(chosen, count - start)
+        fitting = fitting[:limit]
+        if len(fitting) and limit < count:
+            self._window_start += int(fitting[-1]) + 1
+        if 0 < keep < len(fitting) and not (pod.pending and pod.pending.has_preferences):
+            # Nor does the scheduler read why others were refused, while some fit.
+            fitting, refused = self._likeliest(pod, verdicts, fitting, keep), {}
+        else:
+            refused = {
+                why: _pick(window, nodes.nonzero()[0].tolist()) for why, nodes in verdicts.refused.items()
+            }
+        chosen = fitting.tolist()
+        # Back into the request's order, where the window ran past its end.
+        if wrapped := bisect_left(chosen, count - start) if start else 0:
             chosen = chosen[wrapped:] + chosen[:wrapped]
         waits = refused and not chosen and not pod.placeholder_for
         if waits and self._state.refused_pods.add(pod.uid, names, generation):
             _log_refusal(pod, refused)
         return FilterResult(_pick(window, chosen), refused)
+
+    def _likeliest(
+        self, pod: PodInfo, verdicts: Verdicts, fitting: NDArray[np.intp], keep: int
+    ) -> NDArray[np.intp]:
+        """Half are the best by their room. The others are simply the first, which come from every zone."""
+        first, rest = fitting[: keep // 2], fitting[keep // 2 :]
+        ranks, wanted = -appeal(verdicts.nodes, pod, self._settings)[rest], keep - len(first)
+        return np.concatenate((first, np.sort(rest[ranks.argpartition(wanted)[:wanted]])))
 
 
 def _pick(names: Sequence[str], positions: list[int]) -> list[str]:

@@ -75,6 +75,9 @@ class Preemptor:
         """The scheduler's call. A node is dropped where evictions would be in vain."""
         self._state.freshness.require(for_preemption=True)
         with self._lock:
+            if (search := self._state.searches.get(pod.uid)) and not search.fits_nowhere:
+                self._propose(pod, {}, put_off=True)  # The scheduler has seen only a sample.
+                return {}
             if pod.holder or self._is_waiting_for_victims(pod) or self._holders_give_way(pod, candidates):
                 return {}
             if (attempt := self._state.refused_pods.open_attempt(pod.uid)) and self.card_is_coming(

@@ -7,6 +7,7 @@ from extender.state.disruption_budgets import DisruptionBudgets
 from extender.state.freshness import Freshness
 from extender.state.ledger import Ledger
 from extender.state.refused_pods import RefusedPods
+from extender.state.searches import Searches
 from extender.state.usage import Usage
 
 
@@ -18,4 +19,5 @@ class ClusterState:
         self.disruption_budgets = DisruptionBudgets()
         self.ledger = Ledger(settings, self.custom_node_resources)
         self.refused_pods = RefusedPods(clock)
+        self.searches = Searches()
         self.usage = Usage()

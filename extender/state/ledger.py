@@ -214,6 +214,12 @@ class Ledger:
         with self._lock:
             return self._cache.priorities.nodes_below(priority)
 
+    def assume_nomination(self, uid: str, name: str) -> None:
+        """It holds room from now, and not only once the watch has brought it."""
+        with self._lock:
+            if pod := self._cache.pending.get(uid):
+                self._cache.put_pod(nominated_to(pod, name))
+
     def forget_nomination(self, uid: str) -> None:
         with self._lock:
             if pod := self._cache.pending.get(uid):
@@ -263,6 +269,13 @@ class Ledger:
     def node_object(self, name: str) -> Node | None:
         with self._lock:
             return self._cache.entry(name).node
+
+    def node_objects(self, names: Sequence[str]) -> list[Node]:
+        with self._lock:
+            return [node for name in names if (node := self._cache.entry(name).node)]
+
+    def node_count(self) -> int:
+        return len(self._table)
 
     def pods_on(self, name: str) -> list[PodInfo]:
         with self._lock:

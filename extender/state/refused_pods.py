@@ -6,7 +6,7 @@ Room on any other node is of no use to such a pod: the scheduler's own checks ha
 import threading
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from itertools import repeat
+from itertools import filterfalse, repeat
 
 import numpy as np
 
@@ -62,9 +62,10 @@ class RefusedPods:
             return not known
 
     def offer(self, uid: str, nodes: Sequence[str], is_share: bool) -> None:
-        """The scheduler itself sent these nodes, and we refused them all."""
+        """These nodes pass the scheduler's checks, and we refuse them all."""
         with self._lock:
             if uid in self._refusals:
+                self._learn(nodes)
                 self._untold[uid] = self._bits_of(nodes)
                 if is_share:
                     self._offered[uid] = self._untold[uid]
@@ -106,6 +107,7 @@ class RefusedPods:
         with self._lock:
             before, now = self._open.pop(uid, None), self._clock.now()
             if nodes:
+                self._learn(nodes)
                 self._open[uid] = Attempt(now, self._bits_of(nodes), before.open_since if before else now)
             else:
                 self._unhelped.pop(uid, None)
@@ -155,7 +157,7 @@ class RefusedPods:
             store.pop(uid, None)
 
     def _learn(self, nodes: Sequence[str]) -> None:
-        new = [name for name in nodes if name not in self._bits]
+        new = list(filterfalse(self._bits.__contains__, nodes))
         if len(self._bits) + len(new) > MAX_NODE_NAMES:
             self._bits, new = {}, list(nodes[:MAX_NODE_NAMES])
             self._open, self._unhelped, self._offered, self._untold = {}, {}, {}, {}

@@ -39,6 +39,9 @@ class Table:
         # It grows with each rewritten plain row.
         self.generation = 0
 
+    def __len__(self) -> int:
+        return len(self._rows)
+
     def names(self) -> list[str]:
         return list(self._rows)
 

@@ -9,10 +9,9 @@ leaderElection:
   resourceNamespace: {{ .Release.Namespace | quote }}
 # The rest is config/kube-scheduler.yaml, which gives the reasons. A test holds the two equal.
 clientConnection: {qps: 500, burst: 500}
-percentageOfNodesToScore: 100
 extenders:
   - urlPrefix: http://127.0.0.1:8888
-    filterVerb: filter?limit=500&from=scheduler
+    filterVerb: filter?keep=100&from=scheduler
     prioritizeVerb: prioritize?from=scheduler
     bindVerb: bind
     preemptVerb: preempt

@@ -8,11 +8,10 @@ from msgspec.json import encode
 
 from extender.controllers.context import Context
 from extender.controllers.holders.pods import HolderPods
-from extender.fit.holder_plan import HolderPlan, Room
+from extender.fit.holder_plan import HolderPlan
 from extender.fit.pod_info import PodInfo
 from extender.fit.verdict import judge
 from extender.gpu.cards import measure
-from extender.kube.requests import allocatable
 
 INTERVAL_SECONDS = 0.1
 WRITES_PER_ROUND = 10
@@ -71,7 +70,7 @@ class WaitingSharesController:
 
     def _plan(self, waiting: list[tuple[PodInfo, int]]) -> tuple[HolderPlan, frozenset[str]]:
         unbound = self._holders.unbound()
-        plan = HolderPlan(self._room_for, unbound, self._holders.usual_card_bytes)
+        plan = HolderPlan(self._ledger.node_with_promises, unbound, self._holders.usual_card_bytes)
         starting = {pod.node for pod in self._ledger.holders() if pod.holder and not pod.holder.device}
         choices: dict[Hashable, _Choices] = {}
         served = set()
@@ -84,14 +83,6 @@ class WaitingSharesController:
             if _place(plan, pod, choices[shape]):
                 served.add(pod.uid)
         return plan, frozenset(served)
-
-    def _room_for(self, name: str, pod: PodInfo) -> Room | None:
-        info, node = self._ledger.node_with_promises(name, pod), self._ledger.node_object(name)
-        if not (info and node):
-            return None
-        pods = self._ledger.pods_on(name)
-        memory = allocatable(node, "memory") - sum(each.memory_bytes for each in pods)
-        return Room(info, memory, allocatable(node, "pods") - len(pods))
 
     def _choices(self, pod: PodInfo, offer: int, with_new_holders: set[str]) -> _Choices:
         names = self._context.state.refused_pods.names_in(offer)

@@ -8,15 +8,14 @@ import numpy as np
 from msgspec.structs import replace
 
 from extender.cpu.node_cpu import Ratio
+from extender.cpu.request import CpuRequest
 from extender.fit.columns import Columns, Mask
 from extender.fit.node_info import NodeInfo
 from extender.fit.pod_info import PodInfo, pod_info_of
-from extender.fit.verdict import judge
+from extender.fit.verdict import judge, within_allocatable
 from extender.kube.decoding import convert, dig
 from extender.kube.objects import Pod
 from extender.kube.placement import Placement, placement_of
-from extender.kube.requests import allocatable
-from extender.reports.plan.survey import Survey
 from extender.state.ledger import NodeState
 
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
@@ -33,38 +32,28 @@ def ratio_now(node: NodeInfo) -> float:
 
 
 class _Room:
-    def __init__(self, nodes: Sequence[NodeState], ratios: dict[str, float], survey: Survey) -> None:
+    def __init__(self, nodes: Sequence[NodeState], ratios: dict[str, float]) -> None:
         self._infos = [_at_ratio(node.info, ratios.get(node.node.metadata.name)) for node in nodes]
         self._columns = Columns.of(self._infos)
-        self._memory, self._pods = np.zeros((2, len(nodes)))
-        for position, node in enumerate(nodes):
-            known = survey.nodes[node.node.metadata.name]
-            memory, pods = (allocatable(node.node, name) for name in ("memory", "pods"))
-            self._memory[position] = memory - known.daemons.memory_bytes - known.others.memory_bytes
-            self._pods[position] = pods - known.daemons.pods - known.others.pods
 
     def best(self, pod: PodInfo, allowed: Mask) -> int | None:
-        left = self._columns["free_milli"] - self._columns.need_milli(pod.cpu)
-        fitting = allowed & judge(self._columns, pod).fitting & (left >= 0) & (self._pods >= 1)
-        fitting &= (self._memory >= pod.memory_bytes) | (not pod.memory_bytes)
-        return (
-            int(np.where(fitting, left / self._columns["total_milli"], -1).argmax())
-            if fitting.any()
-            else None
-        )
+        nodes = self._columns
+        left = nodes["free_milli"] - nodes.need_milli(pod.cpu)
+        # Its CPU is judged by what the nodes will offer, not by their allocatable of today.
+        others = within_allocatable(nodes, replace(pod, cpu=CpuRequest()))
+        fitting = allowed & others & judge(nodes, pod).fitting & (left >= 0)
+        return int(np.where(fitting, left / nodes["total_milli"], -1).argmax()) if fitting.any() else None
 
     def take(self, position: int, pod: PodInfo) -> None:
         self._infos[position] = self._infos[position].plus([pod])
         self._columns.write(position, self._infos[position])
-        self._memory[position] -= pod.memory_bytes
-        self._pods[position] -= 1
 
 
 def pods_let_in(
-    trees: Iterable[dict[str, Any]], nodes: Sequence[NodeState], ratios: dict[str, float], survey: Survey
+    trees: Iterable[dict[str, Any]], nodes: Sequence[NodeState], ratios: dict[str, float]
 ) -> tuple[dict[str, list[str]], list[str]]:
     """The pods by the node that each would get, and those that also need what we cannot judge."""
-    before, after = _Room(nodes, {}, survey), _Room(nodes, ratios, survey)
+    before, after = _Room(nodes, {}), _Room(nodes, ratios)
     allowed: dict[Placement, Mask] = {}
     placed, unjudged = defaultdict(list), []
     for pod, info, tree in _short_of_cpu(trees):

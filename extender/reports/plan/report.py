@@ -74,7 +74,7 @@ class Planner:
             for node in pool.nodes
         }
         ratios = {name: plan.ratio for name, plan in pool_of.items() if plan.ratio}
-        placed, unjudged = pods_let_in(pending, nodes, ratios, self.survey)
+        placed, unjudged = pods_let_in(pending, nodes, ratios)
         for name, pods in placed.items():
             pool_of[name].pending_pods += pods
         changing = [(pool, plan) for pool, plan in zip(pools, plans, strict=True) if _is_worth_it(plan)]

@@ -69,7 +69,7 @@ class Leading(FakeApi):
     def get(self, shape, resource, namespace, name):
         return None
 
-    def nominate(self, namespace, name, version, host):
+    def nominate(self, namespace, name, version, host, requeue=False):
         self.nominations.append((name, host))
 
     def set_condition(self, namespace, name, uid, condition):
