@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from prometheus_client import Counter
 
+from extender.controllers.bursts import Bursts
 from extender.controllers.context import Context
 from extender.controllers.node_queue import NodeQueue, Outcome
 from extender.cpu.allocatable import allowed_milli, held_milli, ratio_in_force
@@ -37,12 +38,13 @@ class _History:
     grace_until: float | None = None
     before_milli: int = 0
     recall_until: float = 0
+    has_waited: bool = False  # for a burst to end
 
 
 class AllocatableController:
     def __init__(self, context: Context, changes: Counter) -> None:
         self._context, self._changes, self._clock = context, changes, context.state.clock
-        self._queue = NodeQueue(context)
+        self._queue, self._bursts = NodeQueue(context), Bursts(context.state)
         self._histories: dict[str, _History] = {}
         self._prune_at = 0.0
 
@@ -51,6 +53,9 @@ class AllocatableController:
             self._prune_at = self._clock.now() + _PRUNE_SECONDS
             names = self._context.state.ledger.node_names()
             self._histories = {name: self._histories[name] for name in names if name in self._histories}
+        for name in self._bursts.take_due():
+            self._histories.setdefault(name, _History()).has_waited = True
+            self._queue.add(name)
         self._queue.work(self._reconcile_node)
 
     def _reconcile_node(self, node: NodeState) -> Outcome:
@@ -59,6 +64,9 @@ class AllocatableController:
             return Outcome.SETTLED  # until the kubelet says what the node has
         history = self._histories.setdefault(metadata.name, _History())
         target = self._target_milli(node, history)
+        if self._can_wait(node, target, history) and self._bursts.put_off(metadata.name):
+            history.lower_at = None
+            return Outcome.SETTLED
         figure = self._delayed(target, cpu.allocatable_milli, history)
         in_grace = self._in_grace(node, figure, history)
         record = {}
@@ -69,6 +77,7 @@ class AllocatableController:
             self._write(node, figure, record, history)
             outcome = Outcome.WRITTEN
         if figure == target:
+            history.has_waited = False
             self._announce_ratio(node, figure, history)
         return outcome
 
@@ -82,6 +91,14 @@ class AllocatableController:
             held_milli(cpu, requested.total_milli, lately),
             min(awaited, cpu.allocatable_milli),
         )
+
+    def _can_wait(self, node: NodeState, target: int, history: _History) -> bool:
+        """Cores were pinned on a node that is still half empty, so no scheduler is near the figure."""
+        cpu = node.info.cpu
+        only_pins = cpu.physical_milli < target < cpu.allocatable_milli and history.ratio == ratio_in_force(
+            cpu, self._context.settings
+        )
+        return only_pins and 2 * node.info.requested.cpu.total_milli <= target and not history.has_waited
 
     def _delayed(self, target: int, current: int, history: _History) -> int:
         """A figure rises at once. It falls after a wait, to the highest target of that wait."""

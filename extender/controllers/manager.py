@@ -15,13 +15,13 @@ from extender.controllers import (
     preemption,
     requeue,
     runtime_class,
-    search,
     shrinking,
     volume_holds,
 )
 from extender.controllers.context import Context
 from extender.controllers.holders import idle, lost, pods, starting, waiting
 from extender.controllers.placeholders import controller as placeholders
+from extender.controllers.search import ahead, probes
 from extender.kube.api import Api
 from extender.loops import Runner
 from extender.scheduling.service import Scheduling
@@ -74,7 +74,8 @@ def add_controllers(runner: Runner, scheduling: Scheduling, api: Api, registry: 
     runner.add("events", context.events.send, events.INTERVAL_SECONDS)
     holds = volume_holds.VolumeHoldsController(state, api)
     runner.add("volume-holds", holds.reconcile, volume_holds.INTERVAL_SECONDS)
-    add("search", lambda: search.SearchController(context, preemptor), search.INTERVAL_SECONDS)
+    add("look-ahead", lambda: ahead.LookAheadController(context), ahead.INTERVAL_SECONDS)
+    add("probes", lambda: probes.ProbesController(context, preemptor), probes.INTERVAL_SECONDS)
     add(
         "preemption",
         lambda: preemption.PreemptionController(context, preemptor, evictions),

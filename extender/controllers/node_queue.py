@@ -27,6 +27,9 @@ class NodeQueue:
         # The version that a write was based on, and until when we wait for the watch to bring a later one.
         self._tried: dict[str, tuple[str, float]] = {}
 
+    def add(self, name: str) -> None:
+        self._queued[name] = None
+
     def work(self, reconcile: Callable[[NodeState], Outcome]) -> None:
         """One round. Nodes that are below their requests go first."""
         self._generation, changed = self._ledger.changed_since(self._generation)

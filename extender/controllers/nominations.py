@@ -45,7 +45,7 @@ class NominationsController:
             return None
         if not (pending.refused_by_us or pending.scheduler_name == self._context.settings.scheduler_name):
             return None
-        if (search := self._context.state.searches.get(pod.uid)) and search.probe:
+        if self._context.state.searches.is_probing(pod.uid):
             return None
         if not self._preemptor.room_is_coming(pod, pod.nominated_node, by_allocatable_too=True):
             return UNMET_SECONDS

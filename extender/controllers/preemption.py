@@ -115,7 +115,7 @@ class PreemptionController:
 
     def _awaits_a_card(self, pod: PodInfo, attempt: Attempt) -> bool:
         """A share that could evict others does so only once no card is left to hold."""
-        shape = pod.cpu, pod.share, pod.priority, attempt.nodes
+        shape = pod.cpu, pod.share, pod.priority, attempt.nodes | attempt.beyond
         if shape not in self._cards_coming:
             has_victims = bool(self._ledger.nodes_with_pods_below(pod.priority))
             self._cards_coming[shape] = has_victims and self._preemptor.card_is_coming(pod, attempt)
@@ -135,7 +135,8 @@ class PreemptionController:
 
     def _is_outdated(self, pod: PodInfo, attempt: Attempt) -> bool:
         fits_now = self._ledger.judge(pod, self._refused.nodes_of(attempt)).fitting.any()
-        return bool(fits_now) or self._clock.now() - attempt.at > ATTEMPT_SECONDS
+        is_old = self._clock.now() - attempt.at > ATTEMPT_SECONDS
+        return bool(fits_now) or is_old or self._preemptor.has_room_beyond_the_sample(pod)
 
     def _begin(self, pod: PodInfo, attempt: Attempt, plan: Plan) -> bool:
         """The nomination goes first. It holds the room, and fails if the pod has changed or is bound."""

@@ -15,7 +15,7 @@ from extender.gpu.holders import Holder, holder_of
 from extender.gpu.shares import Problem, Share, read_share
 from extender.kube import keys
 from extender.kube.objects import Pod, Selector
-from extender.kube.placement import NodeChoice
+from extender.kube.placement import Placement
 from extender.kube.requests import memory_bytes, whole_gpus
 from extender.kube.selectors import matches
 
@@ -30,6 +30,7 @@ class Pending(Struct, frozen=True, gc=False):
     resource_version: str
     scheduler_name: str
     nominated_node: str
+    untried: bool  # It waits in the queue for its first try.
     unschedulable: bool
     refused_by_us: bool
     preempt_call_failed: bool
@@ -40,7 +41,7 @@ class Pending(Struct, frozen=True, gc=False):
     claims: tuple[str, ...]
     placeholder_for: str
     keep_node_annotations: tuple[tuple[str, str], ...]
-    node_choice: NodeChoice
+    placement: Placement
     scheduler_said: str  # kept only for shares and holders
     # The scheduler has withdrawn `nominated_node`, and only we still go by it. See state/nominations.py.
     nomination_lapsed: bool = False
@@ -132,6 +133,7 @@ def _pending(pod: Pod, keeps_message: bool) -> Pending:
         resource_version=pod.metadata.resource_version,
         scheduler_name=sys.intern(pod.spec.scheduler_name),
         nominated_node=pod.status.nominated_node_name,
+        untried=not scheduled.status,
         unschedulable=unschedulable,
         refused_by_us=unschedulable and mentions_a_refusal(scheduled.message),
         preempt_call_failed=unschedulable and bool(_FAILED_PREEMPT_CALL.search(scheduled.message)),
@@ -150,6 +152,6 @@ def _pending(pod: Pod, keeps_message: bool) -> Pending:
         keep_node_annotations=tuple(
             item for item in keys.KEEP_NODE.items() if item[0] not in pod.metadata.annotations
         ),
-        node_choice=NodeChoice.of(pod.spec),
+        placement=Placement.of(pod.spec),
         scheduler_said=scheduled.message if unschedulable and keeps_message else "",
     )

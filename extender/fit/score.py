@@ -42,8 +42,9 @@ def appeal(nodes: Columns, pod: PodInfo, settings: Settings) -> NDArray[np.float
         return -nodes.least_room_for(pod.share).astype(np.float64)
     cpu = (nodes["free_milli"] - nodes.need_milli(pod.cpu)) / nodes["total_milli"]
     memory = (nodes["unrequested_bytes"] - float(pod.memory_bytes)) / nodes["memory_bytes"]
-    emptiness: NDArray[np.float64] = cpu + memory if settings.strategy == "spread" else -cpu
-    return emptiness - _SHUNNED * nodes["shunned"]
+    liking = cpu + memory if settings.strategy == "spread" else -cpu
+    appeals: NDArray[np.float64] = liking - _SHUNNED * nodes["shunned"]
+    return appeals
 
 
 def _correction(nodes: Columns, pod: PodInfo) -> Scores:

@@ -145,6 +145,13 @@ class Volume(Fields, frozen=True):
     ephemeral: Fields | None = None
 
 
+class Toleration(Fields, frozen=True, omit_defaults=True):
+    key: str = ""
+    operator: str = ""
+    value: str = ""
+    effect: str = ""
+
+
 class PodSpec(Fields, frozen=True):
     node_name: str = ""
     scheduler_name: str = "default-scheduler"
@@ -156,6 +163,7 @@ class PodSpec(Fields, frozen=True):
     preemption_policy: str = ""
     node_selector: dict[str, str] | None = None
     affinity: Affinity = Affinity()
+    tolerations: tuple[Toleration, ...] = ()
     topology_spread_constraints: tuple[SpreadConstraint, ...] = ()
     volumes: tuple[Volume, ...] = ()
 
@@ -242,13 +250,6 @@ class Taint(Fields, frozen=True, omit_defaults=True):
     effect: str = ""
     value: str = ""
     time_added: str = ""
-
-
-class Toleration(Fields, frozen=True, omit_defaults=True):
-    key: str = ""
-    operator: str = ""
-    value: str = ""
-    effect: str = ""
 
 
 class NodeSpec(Fields, frozen=True):

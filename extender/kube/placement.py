@@ -1,7 +1,6 @@
 """Which nodes a pod's spec allows and prefers, by kube-scheduler's own rules."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 from typing import Any
 
 from msgspec import Struct
@@ -42,12 +41,15 @@ def _matches(term: NodeTerm, node: Metadata) -> bool:
     )
 
 
-@dataclass(frozen=True)
-class Placement:
+class Placement(Struct, frozen=True, gc=False):
     """All that a pod's spec says of which nodes it may use."""
 
     choice: NodeChoice
     tolerations: tuple[Toleration, ...]
+
+    @classmethod
+    def of(cls, spec: PodSpec) -> "Placement":
+        return cls(NodeChoice.of(spec), spec.tolerations)
 
     def why_not(self, node: Node) -> str | None:
         if not self.choice.selector <= node.metadata.labels.items():
@@ -64,9 +66,7 @@ class Placement:
 
 
 def placement_of(pod: dict[str, Any]) -> Placement:
-    spec = dig(pod, "spec")
-    tolerations = convert(spec.get("tolerations") or (), tuple[Toleration, ...], "spec.tolerations")
-    return Placement(NodeChoice.of(convert(spec, PodSpec, "spec")), tolerations)
+    return Placement.of(convert(dig(pod, "spec"), PodSpec, "spec"))
 
 
 def tolerates(tolerations: Iterable[Toleration], taint: Taint) -> bool:

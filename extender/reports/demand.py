@@ -100,7 +100,9 @@ class Sizer:
             return pod.share.portion or self._memory_fraction
         if (said := pod.pending.scheduler_said) and not _REFUSED_BY_NODES.search(said):
             return f"no node would help; its scheduler says: {said}"
-        if not pod.share.memory_bytes or not (card := self._sizes.largest_bytes(pod.pending.node_choice)):
+        if not pod.share.memory_bytes or not (
+            card := self._sizes.largest_bytes(pod.pending.placement.choice)
+        ):
             return pod.share.portion or self._memory_fraction
         if pod.share.memory_bytes > card:
             return f"asks for more than the largest card that it could use, of {card // MIB} MiB"

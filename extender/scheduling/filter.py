@@ -42,13 +42,14 @@ class Filter:
         self, pod: PodInfo, names: list[str], sent: SentNodes | None, limit: int, keep: int = 0
     ) -> FilterResult:
         """Also holds room for a pod with volume claims, and notes where a refused pod only lacks room."""
-        self._scheduler_marks_its_calls = True
+        self._scheduler_marks_its_calls, searches = True, self._state.searches
+        searches.largest_sample = max(searches.largest_sample, len(names), SMALLEST_SAMPLE)
         result = self._filter(pod, names, sent, limit, keep)
         if pod.pending and pod.pending.claims and (pod.cpu.total_milli or pod.share):
             while not self._state.ledger.check_and_hold(pod, result.fitting, sent):
                 result = self._filter(pod, names, sent, limit, keep)
         if result.fitting or pod.placeholder_for:
-            self._state.refused_pods.add_attempt(pod.uid, [])
+            self._state.refused_pods.add_attempt(pod.uid, 0)
         else:
             self._note_refusal(
                 pod, names, [name for why in RESOLVABLE for name in result.refused.get(why, ())]
@@ -61,19 +62,21 @@ class Filter:
         """Under a configuration that marks no call, cards are held and events sent all the same."""
         result = self._filter(pod, names, sent, limit, keep)
         if not (result.fitting or self._scheduler_marks_its_calls):
-            self._state.refused_pods.offer(pod.uid, names, pod.share is not None)
+            refused = self._state.refused_pods
+            refused.offer(pod.uid, refused.bits_of(names), pod.share is not None)
         return result
 
     def _note_refusal(self, pod: PodInfo, names: list[str], short: list[str]) -> None:
-        state, search = self._state, self._state.searches.get(pod.uid)
+        state, refused, search = self._state, self._state.refused_pods, self._state.searches.get(pod.uid)
+        sample = Sample(refused.bits_of(names), refused.bits_of(short), pod.nominated_node)
         if search and names == [pod.nominated_node]:
             search.vetted[pod.nominated_node] = state.clock.now()  # A call with the sample follows.
         elif SMALLEST_SAMPLE <= len(names) < state.ledger.node_count() and not pod.problems:
-            state.searches.report(pod.uid, Sample(names, short, pod.nominated_node), state.clock.now())
+            state.searches.report(pod.uid, sample, state.clock.now())
         else:
             state.searches.end(pod.uid)
-            state.refused_pods.add_attempt(pod.uid, short)
-            state.refused_pods.offer(pod.uid, names, pod.share is not None)
+            refused.add_attempt(pod.uid, sample.short_of_room)
+            refused.offer(pod.uid, sample.nodes, pod.share is not None)
 
     def _filter(
         self, pod: PodInfo, names: list[str], sent: SentNodes | None, limit: int, keep: int

@@ -18,6 +18,7 @@ from extender.fit.pod_info import PodInfo
 from extender.fit.reasons import Reason
 from extender.fit.verdict import has_room
 from extender.fit.victims import Harm, extra_victims, harm_of
+from extender.scheduling.candidates import Candidates
 from extender.state.cluster import ClusterState
 from extender.state.ledger import NodeWithPods
 from extender.state.refused_pods import Attempt
@@ -75,8 +76,8 @@ class Preemptor:
         """The scheduler's call. A node is dropped where evictions would be in vain."""
         self._state.freshness.require(for_preemption=True)
         with self._lock:
-            if (search := self._state.searches.get(pod.uid)) and not search.fits_nowhere:
-                self._propose(pod, {}, put_off=True)  # The scheduler has seen only a sample.
+            if self.has_room_beyond_the_sample(pod):
+                self._propose(pod, {}, put_off=True)
                 return {}
             if pod.holder or self._is_waiting_for_victims(pod) or self._holders_give_way(pod, candidates):
                 return {}
@@ -129,9 +130,15 @@ class Preemptor:
     def was_put_off(self, pod: PodInfo) -> bool:
         return self._proposal(pod).put_off
 
+    def has_room_beyond_the_sample(self, pod: PodInfo) -> bool:
+        if not (search := self._state.searches.get(pod.uid)):
+            return False
+        room = Candidates(self._state).room_for(pod)
+        return bool((room.now | room.with_a_holder) & ~search.ruled_out)
+
     def card_is_coming(self, pod: PodInfo, attempt: Attempt) -> bool:
         """Whether a share needs no victims, but only a holder."""
-        names = self._state.refused_pods.nodes_of(attempt) if pod.share else []
+        names = self._state.refused_pods.names_in(attempt.nodes | attempt.beyond) if pod.share else []
         return bool(names) and Reason.CARD_NOT_HELD in self._ledger.judge(pod, names).refused
 
     def held_nodes(self, attempt: Attempt) -> set[str]:

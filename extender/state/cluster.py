@@ -18,6 +18,6 @@ class ClusterState:
         self.custom_node_resources = CustomNodeResources()
         self.disruption_budgets = DisruptionBudgets()
         self.ledger = Ledger(settings, self.custom_node_resources)
-        self.refused_pods = RefusedPods(clock)
         self.searches = Searches()
+        self.refused_pods = RefusedPods(clock, on_renumbering=self.searches.end_all)
         self.usage = Usage()

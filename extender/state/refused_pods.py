@@ -4,7 +4,7 @@ Room on any other node is of no use to such a pod: the scheduler's own checks ha
 """
 
 import threading
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import filterfalse, repeat
 
@@ -32,11 +32,12 @@ class Attempt:
     at: float
     nodes: int
     open_since: float  # In a busy cluster, tries follow each other faster than we would wait for one to end.
+    beyond: int = 0  # Outside its sample, these would pass as far as we can tell.
 
 
 class RefusedPods:
-    def __init__(self, clock: Clock) -> None:
-        self._clock = clock
+    def __init__(self, clock: Clock, on_renumbering: Callable[[], None] = lambda: None) -> None:
+        self._clock, self._on_renumbering = clock, on_renumbering
         self._lock = threading.Lock()
         self._refusals: dict[str, Refusal] = {}
         # An attempt is open until preemption has looked at it, and unhelped if that found no victims.
@@ -61,14 +62,19 @@ class RefusedPods:
                 self._forget(next(iter(self._refusals)))
             return not known
 
-    def offer(self, uid: str, nodes: Sequence[str], is_share: bool) -> None:
+    def bits_of(self, nodes: Sequence[str]) -> int:
+        """`names_in` turns them back."""
+        with self._lock:
+            self._learn(nodes)
+            return self._bits_of(nodes)
+
+    def offer(self, uid: str, nodes: int, is_share: bool) -> None:
         """These nodes pass the scheduler's checks, and we refuse them all."""
         with self._lock:
             if uid in self._refusals:
-                self._learn(nodes)
-                self._untold[uid] = self._bits_of(nodes)
+                self._untold[uid] = nodes
                 if is_share:
-                    self._offered[uid] = self._untold[uid]
+                    self._offered[uid] = nodes
 
     def take_untold(self) -> dict[str, int]:
         """The offers since the last call."""
@@ -77,7 +83,6 @@ class RefusedPods:
             return untold
 
     def offers(self) -> dict[str, int]:
-        """`names_in` turns one into names."""
         with self._lock:
             return dict(self._offered)
 
@@ -102,13 +107,12 @@ class RefusedPods:
         with self._lock:
             self._forget(uid)
 
-    def add_attempt(self, uid: str, nodes: Sequence[str]) -> None:
+    def add_attempt(self, uid: str, nodes: int, beyond: int = 0) -> None:
         """With no nodes, it only ends the attempt before."""
         with self._lock:
             before, now = self._open.pop(uid, None), self._clock.now()
-            if nodes:
-                self._learn(nodes)
-                self._open[uid] = Attempt(now, self._bits_of(nodes), before.open_since if before else now)
+            if nodes or beyond:
+                self._open[uid] = Attempt(now, nodes, before.open_since if before else now, beyond)
             else:
                 self._unhelped.pop(uid, None)
 
@@ -161,6 +165,7 @@ class RefusedPods:
         if len(self._bits) + len(new) > MAX_NODE_NAMES:
             self._bits, new = {}, list(nodes[:MAX_NODE_NAMES])
             self._open, self._unhelped, self._offered, self._untold = {}, {}, {}, {}
+            self._on_renumbering()
             self._refusals = {
                 uid: replace(each, nodes=_EVERYWHERE) if each.nodes else each
                 for uid, each in self._refusals.items()

@@ -1,9 +1,8 @@
-"""The pods whose sample of nodes we refused whole. That says nothing of the other nodes."""
+"""The pods that may need a node beyond the scheduler's sample. A sample says nothing of the other nodes."""
 
+import math
 import threading
 from dataclasses import dataclass, field
-
-from extender.kube.placement import Placement
 
 # kube-scheduler looks at every node before it sends fewer than this.
 SMALLEST_SAMPLE = 100
@@ -11,37 +10,54 @@ SMALLEST_SAMPLE = 100
 
 @dataclass(frozen=True, slots=True)
 class Sample:
-    names: list[str]
-    short_of_room: list[str]
+    """One that we refused whole. Sets of nodes are bits, as in refused_pods.py."""
+
+    nodes: int
+    short_of_room: int
     nominated_node: str  # which the scheduler has tried first
+
+
+@dataclass(frozen=True, slots=True)
+class Probe:
+    node: str
+    at: float
+    has_room: bool  # Otherwise it has victims.
 
 
 @dataclass(slots=True, eq=False)
 class Search:
-    """Filter gives it `sample` and `vetted`. The rest belongs to controllers/search.py."""
+    """Filter writes the first three fields. The rest belong to controllers/search/."""
 
-    began_at: float
+    heard_at: float
     sample: Sample | None = None  # the latest, until it has been looked at
     # Nodes outside the sample that have passed the scheduler's checks, and when.
     vetted: dict[str, float] = field(default_factory=dict)
     fits_nowhere: bool = False
-    probe: str = ""  # the node that we have nominated, until the scheduler has tried it
-    probe_is_for_room: bool = False
-    probed_at: float = 0
-    failed: dict[str, float] = field(default_factory=dict)  # the nodes that were tried in vain, and when
-    zones: frozenset[str | None] = frozenset()  # those that the samples have had
-    placement: Placement | None = None
-    look_again_at: float | None = None
+    probe: Probe | None = None  # until the scheduler has tried it
+    look_again_at: float = math.inf
+    seen: int = 0  # the nodes that samples have had
+    ruled_out: int = 0
+    tried_for_victims: int = 0
+    fruitless: int = 0  # failed probes whose samples had no new node
+    times_forgotten: int = 0
+    forget_at: float = math.inf
 
 
 class Searches:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._searches: dict[str, Search] = {}
+        self.largest_sample = 0
+
+    def begin(self, uid: str, now: float) -> None:
+        """For a pod that the scheduler has yet to try."""
+        with self._lock:
+            self._searches.setdefault(uid, Search(now, look_again_at=now))
 
     def report(self, uid: str, sample: Sample, now: float) -> None:
         with self._lock:
-            self._searches.setdefault(uid, Search(now)).sample = sample
+            search = self._searches.setdefault(uid, Search(now))
+            search.heard_at, search.sample = now, sample
 
     def take_sample(self, search: Search) -> Sample | None:
         with self._lock:
@@ -52,8 +68,16 @@ class Searches:
         with self._lock:
             self._searches.pop(uid, None)
 
+    def end_all(self) -> None:
+        with self._lock:
+            self._searches = {}
+
     def get(self, uid: str) -> Search | None:
         return self._searches.get(uid)
+
+    def is_probing(self, uid: str) -> bool:
+        search = self._searches.get(uid)
+        return bool(search and search.probe)
 
     def all(self) -> dict[str, Search]:
         with self._lock:

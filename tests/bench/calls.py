@@ -8,14 +8,14 @@ from statistics import median
 
 from tests.bench.client import Client, compact
 from tests.bench.contenders import OURS, ours, running
-from tests.bench.workload import real_pod
+from tests.bench.workload import real_pods
 from tests.harness.cluster import NODES, PODS
 from tests.harness.processes import Extender
 
 
 def sample_pods(workload):
     """As the API server would store them, each with a UID of its own."""
-    trees = (real_pod(f"sample-{number}", workload.rng) for number in range(50))
+    trees = real_pods("sample-{}", workload.rng, 50)
     return [workload.cluster.request("POST", PODS + "?dryRun=All", tree).json() for tree in trees]
 
 
@@ -31,7 +31,8 @@ def verbs(workload, others, rounds):
     print(f"\nthe pods are of {sizes[0]:.1f} to {sizes[-1]:.1f} KB")
     with ExitStack() as stack:
         clients = {
-            name: Client(stack.enter_context(running(name, others, workload))) for name in (*others, OURS)
+            name: Client(stack.enter_context(running(name, others, workload)).port)
+            for name in (*others, OURS)
         }
         for count in sorted({nodes, min(nodes, 100)}, reverse=True):
             times = {name: [] for name in clients}

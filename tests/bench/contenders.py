@@ -3,7 +3,9 @@
 import shlex
 from contextlib import contextmanager
 
-from tests.builders import pod
+from extender.settings import CHART_SCHEDULER
+from tests.builders import POOL, pod
+from tests.harness.cluster import HELPERS, shipped_scheduler_config
 from tests.harness.processes import Extender, Process, free_port, session
 
 OURS, NONE = "fit-extender", "no extender"
@@ -11,19 +13,37 @@ OURS, NONE = "fit-extender", "no extender"
 
 def ours(cluster, *arguments):
     """With every feature on."""
-    helpers = "--helper-namespace=default", "--helper-image=fit-extender"
-    return Extender("--kubeconfig", cluster.kubeconfig, *helpers, *arguments, ready="slow")
+    features = (
+        *HELPERS,
+        "--publish-allocatable",
+        f"--gpu-pool={POOL}",
+        f"--scheduler-name={CHART_SCHEDULER}",
+        "--routes-all-namespaces",
+    )
+    return Extender("--kubeconfig", cluster.kubeconfig, *features, *arguments, ready="slow")
+
+
+def scheduler(cluster, name, extender, flags=("--secure-port=0",)):
+    """As people run them: the scheduler samples nodes, and another extender has the plain verbs."""
+    config = shipped_scheduler_config() | {
+        "leaderElection": {"leaderElect": False},
+        "profiles": [{"schedulerName": CHART_SCHEDULER}],
+    }
+    verbs = (
+        {} if name == OURS else {"filterVerb": "filter", "prioritizeVerb": "prioritize", "preemptVerb": ""}
+    )
+    return cluster.scheduler(extender and f"http://127.0.0.1:{extender.port}", config, flags=flags, **verbs)
 
 
 @contextmanager
 def running(name, others, workload):
-    """Yields the contender's port once it knows every node and refuses the full ones."""
+    """Yields the contender's process once it knows every node and refuses the full ones."""
     cluster = workload.cluster
     if name == NONE:
         yield None
     elif name == OURS:
         with ours(cluster) as extender:
-            yield extender.port
+            yield extender
     else:
         port = free_port()
         command = others[name].format(
@@ -43,4 +63,5 @@ def running(name, others, workload):
                     and not passes(workload.names[9::10])
                 )
             )
-            yield port
+            other.port = port
+            yield other

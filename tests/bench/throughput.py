@@ -1,22 +1,38 @@
-"""Pods a second under the real kube-scheduler, and how evenly they land."""
+"""Pods a second under the real kube-scheduler, and where the time goes."""
 
 import re
 import time
-from collections import Counter, deque
+from collections import deque
 from contextlib import contextmanager
+from dataclasses import dataclass
 from statistics import median
 
-from tests.bench.contenders import NONE, OURS, running
-from tests.bench.workload import ZONE
-from tests.harness.cluster import NODES, shipped_scheduler_config
+import psutil
+
+from tests.bench.contenders import NONE, OURS, ours, running, scheduler
 from tests.harness.processes import free_port, session, wait_for
 
 _SCHEDULED = re.compile(r'^scheduler_schedule_attempts_total\{.*result="scheduled"\} (\S+)', re.MULTILINE)
 
 
+@dataclass
+class Run:
+    processes: dict
+    metrics: object
+
+    def scheduled(self):
+        found = _SCHEDULED.search(self.metrics())
+        return float(found[1]) if found else 0
+
+    def cpu_seconds(self):
+        return {
+            name: sum(sum(each.cpu_times()[:2]) for each in family) for name, family in self.processes.items()
+        }
+
+
 @contextmanager
-def _scheduling(workload, name, others, pods):
-    """Yields a function that counts the pods scheduled so far. All exist before the scheduler starts."""
+def scheduling(workload, name, others, pods, **spec):
+    """A burst of pods, which all exist before the scheduler starts."""
     cluster, port = workload.cluster, free_port()
     cert, key = cluster.authority.issue("scheduler")
     flags = (
@@ -25,66 +41,65 @@ def _scheduling(workload, name, others, pods):
         f"--tls-private-key-file={key}",
         "--authorization-always-allow-paths=/metrics",
     )
-    config, settings = None, {}
-    if name != OURS:
-        # As people run them: the scheduler samples nodes, and an extender has the plain verbs.
-        config = shipped_scheduler_config() | {
-            "leaderElection": {"leaderElect": False},
-            "percentageOfNodesToScore": 0,
-        }
-        settings = {"filterVerb": "filter", "prioritizeVerb": "prioritize", "preemptVerb": ""}
     client = session(cluster.authority.cert)
-
-    def scheduled():
-        found = _SCHEDULED.search(client.get(f"https://127.0.0.1:{port}/metrics").text)
-        return float(found[1]) if found else 0
-
-    workload.add_pods("burst", pods, bound=False)
-    with running(name, others, workload) as extender_port:
-        url = extender_port and f"http://127.0.0.1:{extender_port}"
-        with cluster.scheduler(url, config, flags=flags, **settings):
-            yield scheduled
+    workload.add_pods("burst", pods, bound=False, **spec)
+    with running(name, others, workload) as extender, scheduler(cluster, name, extender, flags) as process:
+        parts = {"scheduler": process, "API server": cluster.apiserver, "etcd": cluster.etcd}
+        parts |= {"extender": extender} if extender else {}
+        families = {part: [psutil.Process(each.popen.pid), *each.children()] for part, each in parts.items()}
+        yield Run(families, lambda: client.get(f"https://127.0.0.1:{port}/metrics").text)
     workload.remove_pods("burst")
+    if name == OURS:
+        with ours(cluster) as extender:
+            await_published(extender)
 
 
-def _pods_per_second(scheduled, pods):
-    """Between the first tenth and the last, which leaves out the scheduler's start."""
+def await_published(extender):
+    """Until each figure that we lowered is back, so that the next contender finds the nodes as we did."""
+
+    def is_back():
+        accounts = extender.accounts().values()
+        return all(
+            each["allocatable_milli"] == each["physical_milli"] * each["ratio"]
+            for each in accounts
+            if each["free_milli"] > 0
+        )
+
+    wait_for(is_back, "the nodes' figures", timeout=120, interval=0.5)
+
+
+def _rate(run, pods):
+    """Pods a second and each process's milliseconds a pod. The first tenth, and so the start, is left out."""
     samples = []
 
     def sample():
-        samples.append((scheduled(), time.perf_counter()))
+        samples.append((run.scheduled(), time.perf_counter(), run.cpu_seconds()))
         return samples[-1][0] >= pods
 
-    wait_for(sample, "every pod to bind", timeout=600, interval=0.25)
-    (first, started), *_, (last, ended) = [each for each in samples if pods / 10 <= each[0] < pods]
-    return (last - first) / (ended - started)
+    wait_for(sample, "every pod to bind", timeout=600, interval=0.5)
+    (first, started, before), *_, (last, ended, after) = [
+        each for each in samples if pods / 10 <= each[0] < pods
+    ]
+    count = last - first
+    return count / (ended - started), {part: (after[part] - before[part]) * 1000 / count for part in after}
 
 
 def measure(workload, others, pods, rounds):
-    rates = {name: [] for name in (NONE, *others, OURS)}
-    order = deque(rates)
+    runs = {name: [] for name in (NONE, *others, OURS)}
+    order = deque(runs)
     for _ in range(rounds):
         order.rotate()  # A run is slowed by what the ones before it left in etcd.
         for name in order:
-            with _scheduling(workload, name, others, pods) as scheduled:
-                rates[name].append(_pods_per_second(scheduled, pods))
+            with scheduling(workload, name, others, pods) as run:
+                runs[name].append(_rate(run, pods))
+    rates = {name: [rate for rate, _ in each] for name, each in runs.items()}
     print(f"\npods/s, {len(workload.names):,} nodes, {pods:,} pods, median of {rounds} runs in turn")
-    for name, runs in rates.items():
-        ratio = median(rates[OURS]) / median(runs)
-        print(f"  {name:24} {median(runs):6.0f}  ({min(runs):.0f} to {max(runs):.0f})   ours is {ratio:.2f}x")
+    for name, each in rates.items():
+        ratio = median(rates[OURS]) / median(each)
+        cpu = ", ".join(
+            f"{part} {median(run[1][part] for run in runs[name]):.2f}" for part in runs[name][0][1]
+        )
+        print(
+            f"  {name:14} {median(each):4.0f} ({min(each):.0f} to {max(each):.0f}), ours is {ratio:.2f}x; CPU ms a pod: {cpu}"
+        )
     return rates
-
-
-def evenness(workload, pods):
-    """Ours against a scheduler with no extender and its default sampling."""
-    cluster = workload.cluster
-    zones = {
-        node["metadata"]["name"]: node["metadata"]["labels"][ZONE] for node in cluster.get(NODES)["items"]
-    }
-    print(f"\nspread of {pods:,} pods over {len(zones):,} nodes")
-    for name in (NONE, OURS):
-        with _scheduling(workload, name, {}, pods) as scheduled:
-            wait_for(lambda: scheduled() >= pods, "every pod to bind", timeout=600, interval=0.5)
-            hosts = Counter(node for pod, node in cluster.placements().items() if pod.startswith("burst"))
-        by_zone = sorted(Counter(zones[node] for node in hosts.elements()).values())
-        print(f"  {name:24} {len(hosts):,} nodes used, at most {max(hosts.values())} on one; zones {by_zone}")

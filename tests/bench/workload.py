@@ -6,12 +6,13 @@ import random
 import time
 import uuid
 
+from extender.settings import CHART_SCHEDULER
 from tests import builders
 from tests.harness.cluster import NODES, PODS
 from tests.harness.processes import session, wait_for
 
 ZONE = "topology.kubernetes.io/zone"
-_CPU_SIZES = ("50m", "100m", "100m", "250m", "500m", "1", "1", "2")
+_SHARED_SIZES, _PINNED_SIZES = ("50m", "100m", "100m", "250m", "500m", "1", "2"), ("1", "1", "2", "4")
 
 
 def node_name(number):
@@ -26,6 +27,8 @@ def real_node(name, rng, zone):
     tree = builders.gpu_node(
         name, cards=8, memory=81920, cores=cores, ratio=ratio, labels=labels, more={"memory": "768Gi"}
     )
+    if ratio:
+        tree["metadata"]["annotations"][builders.RAISED] = "true"
     images = [f"registry.example.com/team-{each}/service-{rng.getrandbits(24):x}" for each in range(40)]
     tree["status"] |= {
         "images": [
@@ -45,10 +48,9 @@ def real_node(name, rng, zone):
     return tree
 
 
-def real_pod(name, rng, on=None, cpu=None, pinned=None):
+def real_pod(name, rng, on=None, cpu=None, pinned=False, **spec):
     """5 to 10 KB once the API server has added managedFields."""
-    cpu = cpu or rng.choice(_CPU_SIZES)
-    pinned = cpu == "1" and rng.random() < 0.5 if pinned is None else pinned
+    cpu = cpu or rng.choice(_PINNED_SIZES if pinned else _SHARED_SIZES)
     app = f"service-{rng.getrandbits(24):06x}"
     labels = {"app.kubernetes.io/name": app, "pod-template-hash": rng.randbytes(5).hex(), "instance": name}
     notes = {"prometheus.io/scrape": "true", "checksum/config": rng.randbytes(32).hex()}
@@ -66,7 +68,13 @@ def real_pod(name, rng, on=None, cpu=None, pinned=None):
         builders.container("50m", pinned, "proxy", **settings),
     ]
     volumes = [{"name": "config", "configMap": {"name": app}}]
-    return builders.pod(name, on=on, notes=notes, labels=labels, containers=containers, volumes=volumes)
+    spec |= {"containers": containers, "volumes": volumes, "schedulerName": CHART_SCHEDULER}
+    return builders.pod(name, on=on, notes=notes, labels=labels, **spec)
+
+
+def real_pods(name, rng, count, **rest):
+    """A fifth are pinned."""
+    return [real_pod(name.format(number), rng, pinned=number % 5 == 0, **rest) for number in range(count)]
 
 
 def running_status(pod, rng):
@@ -112,13 +120,13 @@ class Workload:
         self._churning = self._stored(churning, PODS, "pods/default")
 
     def add_nodes(self, count):
-        """Every tenth is full by our rules, though it has allocatable left."""
+        """As we would have published them. Every tenth is full of pinned cores."""
         blank = node_name(8_999_999)
         kinds = [real_node(blank, self.rng, zone=each % 3) for each in range(30)]
         for tree in kinds[9::10]:
-            full = builders.node(cores=16, ratio=2)
+            full = builders.node(cores=16, ratio=2, raised=False)
             tree["metadata"]["annotations"] = full["metadata"]["annotations"]
-            tree["status"]["allocatable"]["cpu"] = tree["status"]["capacity"]["cpu"] = "32"
+            tree["status"]["allocatable"]["cpu"] = tree["status"]["capacity"]["cpu"] = "16"
         stored = [self._stored(tree, NODES, "minions") for tree in kinds]
         names = [node_name(number) for number in range(len(self.names), len(self.names) + count)]
         self._copy("minions", ((name, stored[number % 30], {}) for number, name in enumerate(names)))
@@ -128,12 +136,10 @@ class Workload:
         stored = self._stored(filler, PODS, "pods/default")
         self._copy("pods/default", ((f"full-{name}", stored, {blank: name}) for name in names[9::10]))
 
-    def add_pods(self, prefix, count, bound):
+    def add_pods(self, prefix, count, bound, **spec):
         """Bound ones run on the nodes that are not full. Returns their names."""
         blank, rng = node_name(8_999_999), self.rng
-        kinds = [
-            real_pod(f"{prefix}-7c9d6b5f48-xxxxxxx", rng, on=blank if bound else None) for _ in range(40)
-        ]
+        kinds = real_pods(f"{prefix}-7c9d6b5f48-xxxxxxx", rng, 40, on=blank if bound else None, **spec)
         stored = [self._stored(tree, PODS, "pods/default") for tree in kinds]
         hosts = [name for number, name in enumerate(self.names) if number % 10 != 9]
         names = [f"{prefix}-7c9d6b5f48-{number:07}" for number in range(count)]

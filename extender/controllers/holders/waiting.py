@@ -4,14 +4,13 @@ from collections.abc import Hashable
 from dataclasses import dataclass
 from itertools import compress
 
-from msgspec.json import encode
-
 from extender.controllers.context import Context
 from extender.controllers.holders.pods import HolderPods
 from extender.fit.holder_plan import HolderPlan
 from extender.fit.pod_info import PodInfo
 from extender.fit.verdict import judge
 from extender.gpu.cards import measure
+from extender.scheduling.candidates import shape_of
 
 INTERVAL_SECONDS = 0.1
 WRITES_PER_ROUND = 10
@@ -64,7 +63,7 @@ class WaitingSharesController:
         """Each with the nodes that passed the scheduler's checks."""
         offers = self._context.state.refused_pods.offers()
         pods = filter(None, map(self._ledger.pod, offers))
-        refused = (pod for pod in pods if pod.pending and pod.pending.refused_by_us)
+        refused = (pod for pod in pods if pod.pending and (pod.pending.refused_by_us or pod.pending.untried))
         waiting = (pod for pod in refused if pod.share and not (pod.node or pod.terminating))
         return [(pod, offers[pod.uid]) for pod in sorted(waiting, key=_importance, reverse=True)]
 
@@ -75,10 +74,7 @@ class WaitingSharesController:
         choices: dict[Hashable, _Choices] = {}
         served = set()
         for pod, offer in waiting:
-            rules = pod.pending and (pod.pending.node_choice, encode(pod.pending.apart_from))
-            needs = pod.cpu, pod.memory_bytes, pod.share, pod.problems, pod.priority
-            shape = needs, pod.nominated_node and pod.uid, rules, offer
-            if shape not in choices:
+            if (shape := (shape_of(pod), offer)) not in choices:
                 choices[shape] = self._choices(pod, offer, starting | unbound.keys())
             if _place(plan, pod, choices[shape]):
                 served.add(pod.uid)
@@ -103,7 +99,11 @@ class WaitingSharesController:
         if not (pod.pending and (node := self._ledger.node_object(name))):
             return False, False, 0
         shunned = any(taint.effect == "PreferNoSchedule" for taint in node.spec.taints)
-        return name == pod.nominated_node, not shunned, pod.pending.node_choice.preference_for(node.metadata)
+        return (
+            name == pod.nominated_node,
+            not shunned,
+            pod.pending.placement.choice.preference_for(node.metadata),
+        )
 
 
 def _importance(pod: PodInfo) -> tuple[int, ...]:

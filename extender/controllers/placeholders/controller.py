@@ -20,7 +20,9 @@ class PlaceholdersController:
     def reconcile(self) -> None:
         pending = [pod for pod in self._context.state.ledger.pending_pods() if not pod.terminating]
         self._pods.begin_round(pending)
-        waiting = [pod for pod in pending if not pod.nominated_node]
+        # A probe may well fail, and the node that is being made would be asked for twice.
+        is_probing = self._context.state.searches.is_probing
+        waiting = [pod for pod in pending if not pod.nominated_node or is_probing(pod.uid)]
         short_of_cpu = {pod.uid: pod for pod in waiting if waits_for_cpu(pod)}
         shares = {pod.uid: pod for pod in waiting if pod.share and self._is_ours(pod)}
         for uid in self._pods.existing.keys() - short_of_cpu.keys() - shares.keys():

@@ -1,0 +1,43 @@
+"""What a search learns from each of the scheduler's tries.
+
+A check that we cannot see may rule out thousands of nodes, too many to probe. But each try also brings
+another sample. Once those show no new node, they have been all the way round, and the rest are ruled out.
+"""
+
+import math
+
+from extender.state.cluster import ClusterState
+from extender.state.searches import Sample, Search
+
+FRUITLESS_AT_MOST = 3
+# A port may come free with no sign that we could see. The longest is the scheduler's own wait.
+FIRST_PATIENCE_SECONDS, LONGEST_PATIENCE_SECONDS = 30, 300
+
+
+def learn(search: Search, sample: Sample, state: ClusterState) -> None:
+    has_news, bits_of = bool(sample.nodes & ~search.seen), state.refused_pods.bits_of
+    search.seen |= sample.nodes
+    search.ruled_out &= ~sample.nodes
+    if not (probe := search.probe) or sample.nominated_node != probe.node:
+        return
+    search.probe = None
+    if not probe.has_room:
+        search.tried_for_victims |= bits_of([probe.node])
+    if search.vetted.get(probe.node, -math.inf) >= probe.at:
+        return  # It reached our filter, so it only lacks room.
+    search.ruled_out |= bits_of([probe.node]) if probe.has_room else 0
+    search.fruitless += not has_news
+    if search.fruitless >= FRUITLESS_AT_MOST:
+        search.ruled_out |= bits_of(state.ledger.node_names()) & ~search.seen
+        search.fruitless = 0
+    search.forget_at = state.clock.now() + _patience(search)
+
+
+def forget_in_time(search: Search, now: float) -> None:
+    if now >= search.forget_at:
+        search.seen = search.ruled_out = search.tried_for_victims = search.fruitless = 0
+        search.times_forgotten, search.forget_at = search.times_forgotten + 1, math.inf
+
+
+def _patience(search: Search) -> float:
+    return min(FIRST_PATIENCE_SECONDS << min(search.times_forgotten, 10), LONGEST_PATIENCE_SECONDS)
