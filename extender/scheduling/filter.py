@@ -1,9 +1,8 @@
 """Filter. curl can call it too, so only a call that the scheduler marks as its own leads to anything more."""
 
 import logging
-from bisect import bisect_left
-from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 from numpy.typing import NDArray
@@ -82,52 +81,48 @@ class Filter:
         self, pod: PodInfo, names: list[str], sent: SentNodes | None, limit: int, keep: int
     ) -> FilterResult:
         self._state.freshness.require()
-        count, generation = len(names), self._state.ledger.generation
+        generation = self._state.ledger.generation
         # Packing a share takes the sight of every card.
-        if not 0 < limit < count or (pod.share and self._settings.places_shares):
-            limit = count
-        start = self._window_start % count if limit < count else 0
-        # Most calls need only a few more nodes than they return.
-        for size in (min(limit + limit // 4 + 100, count), min(4 * limit + 100, count), count):
-            window = (
-                names
-                if limit == count
-                else names[start : start + size] + names[: max(start + size - count, 0)]
-            )
-            verdicts = self._state.ledger.judge(pod, window, sent)
-            fitting = verdicts.fitting.nonzero()[0]
-            if len(fitting) >= limit or size == count:
-                break
-        fitting = fitting[:limit]
-        if len(fitting) and limit < count:
-            self._window_start += int(fitting[-1]) + 1
-        if 0 < keep < len(fitting) and not (pod.pending and pod.pending.has_preferences):
-            # Nor does the scheduler read why others were refused, while some fit.
-            fitting, refused = self._likeliest(pod, verdicts, fitting, keep), {}
+        if 0 < limit < len(names) and not (pod.share and self._settings.places_shares):
+            judged, verdicts = self._window(pod, names, sent, limit)
         else:
-            refused = {
-                why: _pick(window, nodes.nonzero()[0].tolist()) for why, nodes in verdicts.refused.items()
-            }
-        chosen = fitting.tolist()
-        # Back into the request's order, where the window ran past its end.
-        if wrapped := bisect_left(chosen, count - start) if start else 0:
-            chosen = chosen[wrapped:] + chosen[:wrapped]
-        waits = refused and not chosen and not pod.placeholder_for
+            judged, verdicts = names, self._state.ledger.judge(pod, names, sent)
+        if 0 < keep < np.count_nonzero(verdicts.fitting) and not (
+            pod.pending and pod.pending.has_preferences
+        ):
+            # The scheduler does not read why others were refused, while some fit.
+            return FilterResult([judged[each] for each in self._likeliest(pod, verdicts, keep).tolist()], {})
+        fitting = list(compress(judged, verdicts.fitting.tolist()))
+        refused = {why: list(compress(judged, nodes.tolist())) for why, nodes in verdicts.refused.items()}
+        waits = refused and not fitting and not pod.placeholder_for
         if waits and self._state.refused_pods.add(pod.uid, names, generation):
             _log_refusal(pod, refused)
-        return FilterResult(_pick(window, chosen), refused)
+        return FilterResult(fitting, refused)
 
-    def _likeliest(
-        self, pod: PodInfo, verdicts: Verdicts, fitting: NDArray[np.intp], keep: int
-    ) -> NDArray[np.intp]:
+    def _window(
+        self, pod: PodInfo, names: list[str], sent: SentNodes | None, limit: int
+    ) -> tuple[list[str], Verdicts]:
+        """Some of the names, in their order. Only the first `limit` from the window's start fit."""
+        count = len(names)
+        start = self._window_start % count
+        # Most calls need only a few more nodes than they return.
+        for size in (min(limit + limit // 4 + 100, count), min(4 * limit + 100, count), count):
+            wrapped = max(start + size - count, 0)
+            window = names[:wrapped] + names[start : start + size]
+            verdicts = self._state.ledger.judge(pod, window, sent)
+            from_start = np.roll(verdicts.fitting, -wrapped).nonzero()[0]
+            if len(from_start) >= limit or size == count:
+                break
+        verdicts.fitting[(from_start[limit:] + wrapped) % size] = False
+        self._window_start += int(from_start[:limit].max(initial=-1)) + 1
+        return window, verdicts
+
+    def _likeliest(self, pod: PodInfo, verdicts: Verdicts, keep: int) -> NDArray[np.intp]:
         """Half are the best by their room. The others are simply the first, which come from every zone."""
+        fitting = verdicts.fitting.nonzero()[0]
         first, rest = fitting[: keep // 2], fitting[keep // 2 :]
         ranks, wanted = -appeal(verdicts.nodes, pod, self._settings)[rest], keep - len(first)
         return np.concatenate((first, np.sort(rest[ranks.argpartition(wanted)[:wanted]])))
-
-
-def _pick(names: Sequence[str], positions: list[int]) -> list[str]:
-    return [names[position] for position in positions]
 
 
 def _log_refusal(pod: PodInfo, refused: dict[Reason, list[str]]) -> None:

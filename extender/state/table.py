@@ -2,15 +2,14 @@
 
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
-from itertools import repeat
 
 import numpy as np
 from numpy.typing import NDArray
 
 from extender.fit.columns import Columns
 from extender.fit.node_info import NodeInfo
+from extender.state.name_index import NameIndex
 
-_UNKNOWN_ROW = 0
 _MAX_VIEWS = 8
 
 
@@ -34,6 +33,7 @@ class Table:
         self._views: dict[float, _View] = {}
         self._generations = np.zeros(1, np.int64)
         self._rows: dict[str, int] = {}
+        self._index: NameIndex | None = None  # made anew once it is needed
         self._names = [""]
         self._free_rows: list[int] = []
         # It grows with each rewritten plain row.
@@ -56,12 +56,12 @@ class Table:
             self._names += [""] * length
             self._free_rows = list(reversed(range(length, 2 * length)))
         self._rows[name] = row = self._free_rows.pop()
-        self._names[row] = name
+        self._names[row], self._index = name, None
 
     def remove(self, name: str) -> None:
         if (row := self._rows.pop(name, None)) is not None:
             self._free_rows.append(row)
-            self._generations[row] = 0
+            self._generations[row], self._index = 0, None
             for view in (self._plain, *self._views.values()):
                 view.outdated.discard(name)
 
@@ -112,4 +112,5 @@ class Table:
         return [self._names[row] for row in np.flatnonzero(self._generations > generation).tolist()]
 
     def _rows_of(self, names: Collection[str]) -> NDArray[np.intp]:
-        return np.fromiter(map(self._rows.get, names, repeat(_UNKNOWN_ROW)), np.intp, len(names))
+        self._index = self._index or NameIndex(self._rows)
+        return self._index.rows_of(names)

@@ -7,11 +7,22 @@ from statistics import median
 
 import click
 
-from tests.bench import calls, commands, growth, scale, throughput, usage
+from tests.bench import admission, calls, commands, growth, placement, rare, scale, throughput, usage
 from tests.bench.workload import Workload
 from tests.harness.cluster import Cluster
 
-PARTS = ("throughput", "calls", "evenness", "commands", "growth", "scale", "usage")
+PARTS = (
+    "throughput",
+    "calls",
+    "placement",
+    "rare",
+    "publishing",
+    "admission",
+    "commands",
+    "growth",
+    "scale",
+    "usage",
+)
 
 
 @click.command()
@@ -45,11 +56,17 @@ def main(parts, others, nodes, pods, running, rounds, seed, plot):
         if "calls" in parts:
             calls.verbs(workload, others, rounds)
             calls.variants(workload, rounds)
-            calls.admission(workload)
-        if "evenness" in parts:
-            throughput.evenness(workload, nodes)
+        if "placement" in parts:
+            placement.evenness(workload)
+            placement.preferences(workload)
+        if "rare" in parts:
+            rare.measure(workload, rounds)
+        if "admission" in parts:
+            admission.measure(workload)
         if "commands" in parts:
             commands.measure(workload)
+        if "publishing" in parts:
+            scale.publishing(workload)
         if {"scale", "usage"} & set(parts):
             names = []
             for prefix, count in (("first", running // 10), ("rest", running - running // 10)):

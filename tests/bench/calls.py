@@ -1,7 +1,6 @@
 """The time of single calls, as the caller sees it."""
 
 import json
-import ssl
 import time
 from contextlib import ExitStack
 from statistics import median
@@ -10,7 +9,8 @@ from tests.bench.client import Client, compact
 from tests.bench.contenders import OURS, ours, running
 from tests.bench.workload import real_pods
 from tests.harness.cluster import NODES, PODS
-from tests.harness.processes import Extender
+
+SHIPPED = "?keep=100&from=scheduler"
 
 
 def sample_pods(workload):
@@ -34,18 +34,20 @@ def verbs(workload, others, rounds):
             name: Client(stack.enter_context(running(name, others, workload)).port)
             for name in (*others, OURS)
         }
-        for count in sorted({nodes, min(nodes, 100)}, reverse=True):
-            times = {name: [] for name in clients}
+        calls = {name: (client, "") for name, client in clients.items()} | {
+            "as shipped": (clients[OURS], SHIPPED)
+        }
+        for count in sorted({nodes, min(nodes, 500), min(nodes, 100)}, reverse=True):
+            times = {name: [] for name in calls}
             for _ in range(4 * rounds):
-                for name, client in clients.items():
-                    times[name] += _timed(client, pods, workload, count)
+                for name, (client, query) in calls.items():
+                    times[name] += _timed(client, pods, workload, count, query)
             print(f"\nfilter + prioritize in ms, {count:,} names, a tenth refused")
             totals = {name: median(map(sum, runs)) for name, runs in times.items()}
             for name, runs in times.items():
                 parts = " + ".join(f"{median(each) * 1000:.2f}" for each in zip(*runs, strict=True))
-                print(
-                    f"  {name:24} {totals[name] * 1000:6.2f}  ({parts})   ours takes {totals[OURS] / totals[name]:.2f}x"
-                )
+                ratios = "".join(f"; {totals[name] / totals[other]:.2f}x {other}" for other in others)
+                print(f"  {name:14} {totals[name] * 1000:6.2f}  ({parts}){ratios}")
 
 
 def variants(workload, rounds):
@@ -77,30 +79,3 @@ def variants(workload, rounds):
     )
     print(f"filter, {len(nodes):,} whole Nodes, {len(body) / 1e6:.1f} MB")
     print(f"  {whole:.1f} ms; json.loads {loads:.1f} ms: {whole / loads:.2f}x")
-
-
-def admission(workload):
-    cluster, bodies = workload.cluster, []
-    for old in cluster.get(NODES + "?limit=500")["items"]:
-        real = {
-            "cpu": old["metadata"]["annotations"].get("katalyst.kubewharf.io/original_allocatable_cpu", "48")
-        }
-        new = old | {
-            "status": old["status"] | {key: old["status"][key] | real for key in ("allocatable", "capacity")}
-        }
-        request = {
-            "uid": "1",
-            "operation": "UPDATE",
-            "subResource": "status",
-            "object": new,
-            "oldObject": old,
-            "userInfo": {"groups": ["system:nodes"]},
-        }
-        bodies.append(compact({"request": request}))
-    cert, key = cluster.authority.issue("webhook")
-    flags = "--tls-cert", cert, "--tls-key", key
-    with Extender(*flags, command="webhook", ca=cluster.authority.cert) as webhook:
-        webhook.children()[0].cpu_affinity([0])
-        client = Client(webhook.port, ssl.create_default_context(cafile=cluster.authority.cert))
-        seconds = [client.call("/admit/node", body)[0] for body in bodies * 4]
-    print(f"\n/admit/node over TLS, on one core: {len(seconds) / sum(seconds):,.0f} status writes a second")

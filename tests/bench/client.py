@@ -36,8 +36,9 @@ class Client:
         """As kube-scheduler does it: prioritize gets the names that filter returned."""
         filtering, answer = self.call("/filter" + query, arguments(pod, names))
         fitting = json.loads(answer)["NodeNames"]
-        scoring, answer = self.call("/prioritize", arguments(pod, fitting))
-        assert len(json.loads(answer)) == len(fitting) > 0
+        scoring, answer = self.call("/prioritize" + query, arguments(pod, fitting))
+        assert fitting
+        assert len(json.loads(answer)) in ((0, len(fitting)) if query else (len(fitting),))
         return filtering, scoring
 
 

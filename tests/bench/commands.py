@@ -8,8 +8,9 @@ from statistics import median
 
 import yaml
 
-from tests.bench.workload import real_pod
-from tests.builders import POOL
+from tests.bench.workload import real_pods
+from tests.builders import POOL, listing
+from tests.harness.cluster import NODES, PODS
 from tests.harness.processes import ENVIRONMENT, EXTENDER, ROOT
 
 
@@ -28,16 +29,28 @@ def measure(workload):
     bare, validate = (median(each) * 1000 for each in zip(*runs, strict=True))
     print(f"\nvalidate, one pod: {validate:.0f} ms; import yaml {bare:.0f} ms: {validate / bare:.2f}x")
     manifests, snapshot = cluster.folder / "manifests.yaml", cluster.folder / "snapshot.json"
-    pods = [json.loads(json.dumps(real_pod(f"pod-{each}", workload.rng))) for each in range(1000)]
+    nodes = len(workload.names)
+    pods = json.loads(json.dumps(real_pods("pod-{}", workload.rng, nodes // 5)))
     manifests.write_text(yaml.dump_all(pods, Dumper=yaml.CSafeDumper))
-    snapshot.write_text(cluster.run("kubectl", "get", "nodes,pods", "-A", "-o", "json").stdout)
-    live, size = ("--kubeconfig", cluster.kubeconfig, "--gpu-pool", POOL), f"{len(workload.names):,} nodes"
+    workload.add_pods("running", 3 * nodes, bound=True)
+    items = [
+        each | {"kind": kind}
+        for kind, path in (("Node", NODES), ("Pod", PODS))
+        for each in cluster.get(path)["items"]
+    ]
+    snapshot.write_text(json.dumps(listing(*items)))
+    live = "--kubeconfig", cluster.kubeconfig, "--gpu-pool", POOL
+    print(f"{nodes:,} nodes and {3 * nodes:,} pods")
     for what, arguments in {
-        f"validate, 1,000 pods in {manifests.stat().st_size / 1e6:.0f} MB of YAML": ("validate", manifests),
-        "nodes, the demo": ("nodes", "--demo"),
-        f"nodes, {size} live": ("nodes", *live),
-        f"nodes, {size} in {snapshot.stat().st_size / 1e6:.0f} MB of JSON": ("nodes", "--snapshot", snapshot),
-        f"explain, {size} live": ("explain", "-f", example, *live),
-        f"demand, {size} live": ("demand", *live),
+        f"validate, {len(pods):,} pods in {manifests.stat().st_size / 1e6:.1f} MB of YAML": (
+            "validate",
+            manifests,
+        ),
+        f"nodes, {snapshot.stat().st_size / 1e6:.0f} MB of JSON": ("nodes", "--snapshot", snapshot),
+        "nodes": ("nodes", *live),
+        "explain": ("explain", "-f", example, *live),
+        "demand": ("demand", *live),
+        "plan": ("plan", "--ratio=2", *live[:2]),
     }.items():
-        print(f"{what}: {median(_seconds(EXTENDER, *arguments) for _ in range(3)):.2f} s")
+        print(f"  {what}: {median(_seconds(EXTENDER, *arguments) for _ in range(3)):.2f} s")
+    workload.remove_pods("running")

@@ -55,7 +55,7 @@ def running(name, others, workload):
             return session().post(f"http://127.0.0.1:{port}/filter", json=body).json()["NodeNames"]
 
         with Process(shlex.split(command)) as other:
-            roomy = [each for number, each in enumerate(workload.names) if number % 10 != 9]
+            roomy = workload.roomy_names
             batches = [roomy[start : start + 400] for start in range(0, len(roomy), 400)]
             other.wait_until(
                 lambda: (

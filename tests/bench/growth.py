@@ -38,7 +38,9 @@ def _filter(nominated):
     )
     scheduling, names = _scheduling(5000, *waiting)
     asking = [pod_info(pod(cpu=2, priority=priority)) for priority in (0, 50, 1000)]
-    return _milliseconds(lambda n: scheduling.filter.for_scheduler(asking[n % 3], names, None, 500), 300)
+    return _milliseconds(
+        lambda n: scheduling.filter.for_scheduler(asking[n % 3], names[:500], None, 0, 100), 300
+    )
 
 
 def _cycle(make):
@@ -47,7 +49,7 @@ def _cycle(make):
     def cycle(number):
         asking = pod_info(make(pod(f"p{number}", 1)))
         scheduling.prioritize(
-            asking, scheduling.filter.for_scheduler(asking, names, None, 500).fitting, None, True
+            asking, scheduling.filter.for_scheduler(asking, names[:500], None, 0, 100).fitting, None, True
         )
         scheduling.state.ledger.drop_pod(f"default/p{number - 3}")
 
@@ -96,7 +98,7 @@ def measure():
     print(
         f"\nholders for 200 shares on 100 nodes: {small:.0f} ms; ten times both: {large:.0f} ms, {large / small:.1f}x"
     )
-    print("\nwithout HTTP, 5,000 nodes, limit=500")
+    print("\nwithout HTTP, 500 of 5,000 nodes, keep=100")
     print("  filter with nominated pods: " + ", ".join(f"{n}: {_filter(n):.2f} ms" for n in (0, 50, 500)))
     print(
         f"  filter + prioritize: {_cycle(lambda tree: tree):.2f} ms; with a volume claim {_cycle(with_claim):.2f} ms"

@@ -40,30 +40,26 @@ def _download(cluster):
 
 
 def peak_mb(extender):
-    """The sum of the processes' peak resident sizes, so pages that they share count twice."""
-    pids = [extender.popen.pid, *(child.pid for child in extender.children())]
-    return (
-        sum(int(re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) for pid in pids)
-        * 1024
-        / 1e6
-    )
+    """The worker's peak resident size, and what gunicorn's master does not share with it."""
+    worker_kib = re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{extender.children()[0].pid}/status").read_text())[
+        1
+    ]
+    return (int(worker_kib) * 1024 + psutil.Process(extender.popen.pid).memory_full_info().uss) / 1e6
 
 
 class _Filtering:
     """Calls filter as the shipped configuration does, with a pause for the scheduler's own work."""
 
-    def __init__(self, workload, port):
+    def __init__(self, workload, port, size=500):
         names = workload.names
-        self._bodies = [
-            arguments(pod, workload.rng.sample(names, len(names))) for pod in sample_pods(workload)
-        ]
+        self._bodies = [arguments(pod, workload.rng.sample(names, size)) for pod in sample_pods(workload)]
         self._client = Client(port)
 
     def until(self, done):
         times = []
         while not done():
             times.append(
-                self._client.call("/filter?limit=500", self._bodies[len(times) % len(self._bodies)])[0] * 1000
+                self._client.call("/filter?keep=100", self._bodies[len(times) % len(self._bodies)])[0] * 1000
             )
             time.sleep(0.003)
         return times
@@ -115,7 +111,7 @@ def under_load(workload):
         filtering = _Filtering(workload, extender.port)
         times = filtering.during(5)
         idle = median(times)
-        print("\nfilter?limit=500, against its idle median")
+        print("\nfilter on 500 names, against its idle median")
         _report("idle", times, idle)
         with _beside(lambda: workload.churn(per_second=500)):
             _report("500 pod events a second", filtering.during(10), idle)
@@ -131,6 +127,30 @@ def under_load(workload):
                 _report(f"beside {path} ({alone:.0f} ms)", filtering.during(3), idle)
         _report("during a relist", _during_relist(workload, extender), idle)
         print(f"  peak memory, with the relist   {peak_mb(extender):.0f} MB")
+
+
+def publishing(workload, count=1000):
+    cluster = workload.cluster
+    _pin(_THEIR_CORE, cluster.apiserver.popen.pid, cluster.etcd.popen.pid)
+    _pin(_OUR_CORE, os.getpid())
+    for number, size in enumerate((500, len(workload.names))):
+        set_ratio = workload.new_ratio(workload.roomy_names[number * count : (number + 1) * count])
+        with ours(cluster) as extender:
+            filtering = _Filtering(workload, extender.port, size)
+            idle_times = filtering.during(5)
+            started = time.monotonic()
+            with _beside(partial(_publish, set_ratio, extender, count)) as waiting:
+                times = filtering.until(lambda: not waiting.is_alive())
+        print(
+            f"\na ratio on {count:,} nodes is published in {time.monotonic() - started:.1f} s; filter on {size:,} names"
+        )
+        _report("idle", idle_times, median(idle_times))
+        _report("meanwhile", times, median(idle_times))
+
+
+def _publish(set_ratio, extender, count):
+    set_ratio()
+    wait_for(lambda: extender.log().count("at ratio 1.75") >= count, timeout=120, interval=0.2)
 
 
 def _keep_calling(port, path, body):

@@ -87,7 +87,7 @@ def running_status(pod, rng):
             "containerID": f"containerd://{rng.randbytes(32).hex()}",
             "state": {"running": {"startedAt": "2026-01-01T00:00:00Z"}},
             "resources": each["resources"],
-            "allocatedResources": each["resources"]["requests"],
+            "allocatedResources": each["resources"].get("requests", {}),
         }
         for each in pod["spec"]["containers"]
     ]
@@ -131,20 +131,48 @@ class Workload:
         names = [node_name(number) for number in range(len(self.names), len(self.names) + count)]
         self._copy("minions", ((name, stored[number % 30], {}) for number, name in enumerate(names)))
         self.names += names
-        filler = real_pod("full-" + blank, self.rng, on=blank, cpu="16", pinned=True)
-        filler["spec"]["containers"].pop()
-        stored = self._stored(filler, PODS, "pods/default")
-        self._copy("pods/default", ((f"full-{name}", stored, {blank: name}) for name in names[9::10]))
+        self.add_to_every_node("full", names[9::10], cpu="16", pinned=True)
+
+    @property
+    def roomy_names(self):
+        return [name for number, name in enumerate(self.names) if number % 10 != 9]
+
+    def add_to_every_node(self, prefix, hosts=None, **rest):
+        blank = node_name(8_999_999)
+        tree = real_pod(f"{prefix}-{blank}", self.rng, on=blank, **rest)
+        tree["spec"]["containers"].pop()
+        stored = self._stored(tree, PODS, "pods/default")
+        hosts = self.roomy_names if hosts is None else hosts
+        self._copy("pods/default", ((f"{prefix}-{name}", stored, {blank: name}) for name in hosts))
+
+    def new_ratio(self, names):
+        """Returns a function that puts it on all these nodes at once."""
+        tree = real_node(node_name(8_999_999), self.rng, zone=0)
+        plain = builders.node(cores=64, ratio=1.75, raised=False)
+        tree["metadata"]["annotations"] = plain["metadata"]["annotations"]
+        tree["status"]["allocatable"]["cpu"] = tree["status"]["capacity"]["cpu"] = "64"
+        stored = self._stored(tree, NODES, "minions")
+        return lambda: self._put("minions", ((name, stored, {}) for name in names))
 
     def add_pods(self, prefix, count, bound, **spec):
         """Bound ones run on the nodes that are not full. Returns their names."""
+        return self.prepare_pods(prefix, count, bound, **spec)()
+
+    def prepare_pods(self, prefix, count, bound, **spec):
+        """Returns a function that adds them. Only that may run beside a scheduler."""
         blank, rng = node_name(8_999_999), self.rng
         kinds = real_pods(f"{prefix}-7c9d6b5f48-xxxxxxx", rng, 40, on=blank if bound else None, **spec)
         stored = [self._stored(tree, PODS, "pods/default") for tree in kinds]
-        hosts = [name for number, name in enumerate(self.names) if number % 10 != 9]
+        hosts = self.roomy_names
         names = [f"{prefix}-7c9d6b5f48-{number:07}" for number in range(count)]
-        self._copy("pods/default", ((name, rng.choice(stored), {blank: rng.choice(hosts)}) for name in names))
-        return names
+
+        def add():
+            self._copy(
+                "pods/default", ((name, rng.choice(stored), {blank: rng.choice(hosts)}) for name in names)
+            )
+            return names
+
+        return add
 
     def add_shares(self):
         """On every node, a held card that is a quarter full."""
