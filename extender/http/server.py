@@ -26,7 +26,7 @@ _MAX_CONNECTIONS = 2500
 # Logs, watches, and idle connections to the API server.
 _OTHER_FILES = 200
 # By default a busy thread may keep the scheduler's request waiting for 5 ms at every system call.
-_SWITCH_SECONDS = 0.0005
+_SWITCH_SECONDS = 0.0001
 _DEADLINE_CHECK_SECONDS = 0.25
 
 

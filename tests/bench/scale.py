@@ -141,8 +141,10 @@ def publishing(workload, count=1000):
             started = time.monotonic()
             with _beside(partial(_publish, set_ratio, extender, count)) as waiting:
                 times = filtering.until(lambda: not waiting.is_alive())
+            seconds = time.monotonic() - started
+        assert waiting.exitcode == 0
         print(
-            f"\na ratio on {count:,} nodes is published in {time.monotonic() - started:.1f} s; filter on {size:,} names"
+            f"\na ratio on {count:,} nodes is published in {seconds:.1f} s; filter on {size:,} names"
         )
         _report("idle", idle_times, median(idle_times))
         _report("meanwhile", times, median(idle_times))
@@ -150,7 +152,7 @@ def publishing(workload, count=1000):
 
 def _publish(set_ratio, extender, count):
     set_ratio()
-    wait_for(lambda: extender.log().count("at ratio 1.75") >= count, timeout=120, interval=0.2)
+    wait_for(lambda: extender.log().count("at ratio 1.75") >= count, timeout=40, interval=0.2)
 
 
 def _keep_calling(port, path, body):

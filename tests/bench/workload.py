@@ -152,7 +152,8 @@ class Workload:
         tree["metadata"]["annotations"] = plain["metadata"]["annotations"]
         tree["status"]["allocatable"]["cpu"] = tree["status"]["capacity"]["cpu"] = "64"
         stored = self._stored(tree, NODES, "minions")
-        return lambda: self._put("minions", ((name, stored, {}) for name in names))
+        # A revision each. A watch that resumes would miss the rest of one that they shared.
+        return lambda: [self._put("minions", [(name, stored, {})]) for name in names]
 
     def add_pods(self, prefix, count, bound, **spec):
         """Bound ones run on the nodes that are not full. Returns their names."""
