@@ -246,9 +246,14 @@ class Soak:
 @click.command()
 @click.option("--minutes", default=10.0, show_default=True)
 @click.option("--seed", default=1, show_default=True)
-def main(minutes, seed):
+@click.option(
+    "--decoys", default=0, help="Nodes that we always refuse. With hundreds, most samples have no other."
+)
+def main(minutes, seed, decoys):
     """Fails on a bind that did not fit, a stranded pod, a vain eviction, a wrong figure, account or holder, or growing memory."""
     with tempfile.TemporaryDirectory() as folder, Cluster(Path(folder)) as cluster, ExitStack() as stack:
+        broken = {"notes": {RATIO: "malformed"}, "labels": {audit.DECOY: ""}}
+        cluster.create_all(node(f"{audit.DECOY}-{number}", **broken) for number in range(decoys))
         replicas = [Replica(cluster, stack, hostname) for hostname in ("first", "second")]
         soak, started, memory = (
             Soak(cluster, stack.enter_context(Kubelets(cluster)), replicas, seed),

@@ -44,7 +44,7 @@ scheduler:
     repository: registry.k8s.io/kube-scheduler
     tag: ""
     digest: ""
-  # The rest of kube-scheduler's profile, such as plugins and pluginConfig.
+  # The rest of kube-scheduler's profile, such as plugins, pluginConfig and percentageOfNodesToScore.
   profile: {}
   resources:
     requests: {cpu: 200m, memory: 256Mi}

@@ -143,9 +143,7 @@ def publishing(workload, count=1000):
                 times = filtering.until(lambda: not waiting.is_alive())
             seconds = time.monotonic() - started
         assert waiting.exitcode == 0
-        print(
-            f"\na ratio on {count:,} nodes is published in {seconds:.1f} s; filter on {size:,} names"
-        )
+        print(f"\na ratio on {count:,} nodes is published in {seconds:.1f} s; filter on {size:,} names")
         _report("idle", idle_times, median(idle_times))
         _report("meanwhile", times, median(idle_times))
 

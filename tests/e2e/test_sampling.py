@@ -69,12 +69,41 @@ def test_nodes_that_the_scheduler_would_refuse_are_passed_over(cluster, crowded)
     assert wait_for(lambda: cluster.placements().get("wanted")) == "right"
 
 
+def test_the_one_free_port_is_found_among_many_nodes_that_only_seem_to_fit(cluster, crowded):
+    """The probes would come to it last, but the samples go round meanwhile."""
+    hosts = [f"port-taken-{n}" for n in range(40)]
+    cluster.create_all([node("right", 4, 2), *(node(name, 16, 2) for name in hosts)])
+    pods = [*(pod(name, 1, on=name) for name in hosts), pinned(priorityClassName="high")]
+    for each in pods:
+        each["spec"]["containers"][0]["ports"] = PORT
+    cluster.create_all(pods)
+    crowded()
+    assert (
+        wait_for(lambda: cluster.placements().get("wanted") or cluster.terminating(), timeout=120) == "right"
+    )
+
+
+def test_the_configuration_of_0_1_0_finds_the_only_node_by_itself(cluster, start):
+    cluster.create_all([node("right", 4, 2), *(node(f"n{n:03}", 3, 2) for n in range(NODES))])
+    config = shipped_scheduler_config() | {
+        "percentageOfNodesToScore": 100,
+        "leaderElection": {"leaderElect": False},
+    }
+    extender = start.extender()
+    start(cluster.scheduler(extender.url, config, filterVerb="filter?limit=500", prioritizeVerb="prioritize"))
+    cluster.create(pinned())
+    assert wait_for(cluster.placements) == {"wanted": "right"}
+    assert "beyond the scheduler's sample" not in extender.log()
+
+
 def test_a_pod_that_fits_nowhere_gets_a_placeholder_and_then_the_new_node(cluster, crowded):
     cluster.create(node("full", 8, 2))
-    cluster.create_all([pod("filler", 12, on="full"), pod("wanted", 3, pinned=True)])
+    cluster.create_all([pod("filler", 10.5, on="full"), pod("wanted", 3, pinned=True)])
     cluster.create_all(pod(f"p{n}", 1, on=f"n{n:03}") for n in range(NODES))
     crowded()
     wait_for(lambda: placeholders(cluster) and cluster.events("NearestMiss"))
+    (placeholder,) = placeholders(cluster)
+    assert placeholder["spec"]["containers"][0]["resources"]["requests"]["cpu"] == "5501m"
     cluster.create(node("new", 8, 2))
     assert wait_for(lambda: cluster.placements().get("wanted")) == "new"
     wait_for(lambda: not placeholders(cluster))

@@ -7,6 +7,9 @@ from tests.builders import CARD, CARDS, GPU, HOLDER, ORIGINAL, POLICY, RATIO
 from tests.harness.cluster import NODES, PODS
 from tests.harness.kubelets import whole_gpus
 
+# The label and name prefix of nodes that the scheduler passes and we never do.
+DECOY = "decoy"
+
 
 def milli(text):
     return int(text[:-1]) if text.endswith("m") else int(text) * 1000
@@ -72,7 +75,9 @@ def recount(cluster):
     """Each node's tally, and the pods that wait."""
     everything = [*cluster.pods().values(), *cluster.holders()]
     pods = [pod for pod in everything if pod["status"]["phase"] not in ("Succeeded", "Failed")]
-    nodes = {node["metadata"]["name"]: node for node in cluster.get(NODES)["items"]}
+    nodes = {
+        node["metadata"]["name"]: node for node in cluster.get(f"{NODES}?labelSelector=!{DECOY}")["items"]
+    }
     tallies = {
         name: Tally(node, (pod for pod in pods if pod["spec"].get("nodeName") == name))
         for name, node in nodes.items()
@@ -101,6 +106,7 @@ def differences(tallies, extender):
     ours = {
         name: (each["pinned_milli"], each["shared_milli"], each["free_milli"], _used_cards(each))
         for name, each in extender.accounts().items()
+        if not name.startswith(DECOY)
     }
     theirs = {
         name: (each.pinned, each.shared, each.free, {card: float(used) for card, used in each.cards.items()})

@@ -1,5 +1,7 @@
 from collections import Counter
 
+import pytest
+
 from tests.builders import RATIO, held, node, pod, share
 
 
@@ -32,3 +34,34 @@ def test_the_limit_finds_the_only_node_that_fits_among_5000(serve):
         *(node(f"n{number}", cores=16 if number == 4321 else 1, ratio=2) for number in range(5000))
     )
     assert [served.ask("/filter?limit=500", pod(cpu=4))["NodeNames"] for _ in range(3)] == [["n4321"]] * 3
+
+
+def _loaded(serve, **settings):
+    """Node N runs N / 10 cores, and they are asked about from the fullest down."""
+    trees = (tree for n in range(40) for tree in (node(f"n{n}"), pod(f"p{n}", f"{n}00m", on=f"n{n}")))
+    return serve(*trees, **settings), [f"n{n}" for n in reversed(range(40))]
+
+
+@pytest.mark.parametrize(
+    ("strategy", "expected"), [("spread", ["n39", "n38", "n1", "n0"]), ("pack", ["n39", "n38", "n37", "n36"])]
+)
+def test_keep_passes_on_the_first_nodes_and_the_best(serve, strategy, expected):
+    served, names = _loaded(serve, strategy=strategy)
+    assert served.ask("/filter?keep=4", pod(cpu=1), ["unknown", *names])["NodeNames"] == expected
+
+
+def test_keep_hides_no_node_from_a_pod_with_preferences(serve):
+    served, names = _loaded(serve)
+    spreading = pod(cpu=1, topologySpreadConstraints=[{"whenUnsatisfiable": "ScheduleAnyway"}])
+    assert served.ask("/filter?keep=4", spreading, names)["NodeNames"] == names
+
+
+def test_keep_has_a_shares_fullest_card(serve):
+    trees = [each for n in range(9) for each in held(f"gpu-{n}")]
+    served = serve(*trees, share("running", cards="GPU-0", on="gpu-7"))
+    assert served.ask("/filter?keep=2", share())["NodeNames"] == ["gpu-0", "gpu-7"]
+
+
+def test_keep_gives_every_reason_when_nothing_fits(serve):
+    served, names = _loaded(serve)
+    assert len(served.ask("/filter?keep=4", share(), names)["FailedAndUnresolvableNodes"]) == 40
