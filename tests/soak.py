@@ -74,7 +74,9 @@ class Auditor(threading.Thread):
                 or max(tally.cards.values(), default=0) > 1
             ):
                 self.violations.append(
-                    f"{tree['metadata']['name']} did not fit {host}: {tally.free}m free, {tally.cards}"
+                    f"{tree['metadata']['name']} of priority {tree['spec']['priority']} did not fit {host}: "
+                    f"{tally.free}m free at ratio {tally.ratio} (now {self.ratios[host]}), "
+                    f"at worst {self.floors[host]}m before, {tally.cards}; nominated to {self.ended[-1][0]}"
                 )
             self.binds += 1
 

@@ -71,7 +71,10 @@ class Ledger:
 
     def put_node(self, node: Node) -> None:
         with self._lock:
-            self._cache.put_node(node, self._read(node))
+            name, before = node.metadata.name, self._cache.node(node.metadata.name)
+            self._cache.put_node(node, info := self._read(node))
+            if before and (gained := info.holding(before.requested).free_milli - before.free_milli) > 0:
+                self._nominations.reduce_excuses(name, gained)
 
     def drop_node(self, name: str) -> None:
         with self._lock:
@@ -90,7 +93,7 @@ class Ledger:
             self._cache.put_pod(pod)
             if pod.node:
                 self._end_promises(pod.uid)
-            elif pod.nominated_node and not self._nominations.excused_milli(pod, pod.nominated_node):
+            elif self._nominations.may_lack_an_excuse(pod):
                 # Another replica may have answered the scheduler's preempt.
                 self.excuse(pod, pod.nominated_node, self.excess_for(pod, pod.nominated_node))
 
@@ -216,11 +219,12 @@ class Ledger:
         with self._lock:
             return self._cache.priorities.nodes_below(priority)
 
-    def assume_nomination(self, uid: str, name: str) -> None:
+    def assume_probe(self, uid: str, name: str) -> None:
         """It holds room from now, and not only once the watch has brought it."""
         with self._lock:
             if pod := self._cache.pending.get(uid):
                 self._cache.put_pod(nominated_to(pod, name))
+                self._nominations.mark_probe(pod, name)
 
     def forget_nomination(self, uid: str) -> None:
         with self._lock:

@@ -19,6 +19,7 @@ class Nominations:
         self._by_node: dict[str, dict[str, PodInfo]] = {}
         self._priorities: Counter[int] = Counter()
         self._excused: dict[str, dict[str, int]] = {}  # by pod, then by node
+        self._probes: dict[str, str] = {}  # by pod: a node that it is only to be tried on, with no excuse
 
     def add(self, pod: PodInfo) -> bool:
         """Returns whether the pod holds room."""
@@ -56,14 +57,32 @@ class Nominations:
     def excused_milli(self, pod: PodInfo, name: str) -> int:
         return self._excused.get(pod.uid, {}).get(name, 0)
 
+    def mark_probe(self, pod: PodInfo, name: str) -> None:
+        self._probes[pod.uid] = name
+
+    def may_lack_an_excuse(self, pod: PodInfo) -> bool:
+        name = pod.nominated_node
+        return bool(name) and not self.excused_milli(pod, name) and self._probes.get(pod.uid) != name
+
+    def reduce_excuses(self, name: str, gained_milli: int) -> None:
+        """The node offers that much more, so that much of its excess is gone."""
+        for excuses in self._excused.values():
+            if name in excuses:
+                excuses[name] = max(excuses[name] - gained_milli, 0)
+
     def forget_excuses(self, uid: str) -> None:
         self._excused.pop(uid, None)
+        self._probes.pop(uid, None)
 
+    def excess_milli(self, pod: PodInfo, name: str, node: NodeInfo, pods: Iterable[PodInfo]) -> int:
+        """The larger of the excess now, and once earlier preemptors have taken their victims' places.
 
-def excess_milli(node: NodeInfo, pods: Iterable[PodInfo], nominated: list[PodInfo]) -> int:
-    """The larger of the excess now, and once earlier preemptors have taken their victims' places."""
-    later = node.plus(nominated).minus(pod for pod in pods if pod.terminating)
-    return max(-node.free_milli, -later.free_milli, 0)
+        Those land only within their own excuses. Beyond that, their victims have yet to start leaving.
+        """
+        ahead = self.ahead_of(pod, name)
+        later = node.plus(ahead).minus(each for each in pods if each.terminating)
+        allowed = max((self.excused_milli(each, name) for each in ahead), default=0)
+        return max(-node.free_milli, min(-later.free_milli, allowed), 0)
 
 
 def with_nominated(node: NodeInfo, pods: Collection[PodInfo], nominated: list[PodInfo]) -> NodeInfo:

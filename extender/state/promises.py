@@ -11,7 +11,7 @@ from extender.fit.columns import Columns
 from extender.fit.node_info import NodeInfo
 from extender.fit.pod_info import PodInfo
 from extender.state.cache import Cache
-from extender.state.nominations import excess_milli, nominated_to, with_nominated
+from extender.state.nominations import nominated_to, with_nominated
 from extender.state.table import Table
 from extender.state.volume_holds import VolumeHolds
 
@@ -55,9 +55,7 @@ class Promises:
     def excess_for(self, pod: PodInfo, name: str) -> int:
         if not (node := self._cache.node(name)):
             return 0
-        excess = excess_milli(
-            node, self._cache.entry(name).pods.values(), self._nominations.ahead_of(pod, name)
-        )
+        excess = self._nominations.excess_milli(pod, name, node, self._cache.entry(name).pods.values())
         # Some of its own victims may have left already.
         return max(excess, self._nominations.excused_milli(pod, name) if pod.nominated_node == name else 0)
 

@@ -140,7 +140,7 @@ class ProbesController:
         with suppress(*GONE):
             version = pod.pending.resource_version if pod.pending else ""
             self._context.api.nominate(pod.namespace, pod.name, version, probe.node, requeue=True)
-            self._ledger.assume_nomination(pod.uid, probe.node)
+            self._ledger.assume_probe(pod.uid, probe.node)
             search.probe, search.look_again_at = probe, math.inf
             subjects = {"pod": pod.full_name, "node": probe.node}
             log.info(

@@ -120,3 +120,23 @@ def test_an_excuse_does_not_outlive_the_excess(serve):
         urgent | {"status": {"nominatedNodeName": "node"}},
     )
     assert served.ask("/filter", urgent)["NodeNames"] == []
+
+
+def test_a_nomination_whose_victims_have_yet_to_go_is_no_excess(serve):
+    """The scheduler nominates before it deletes."""
+    first, second = (
+        pod(name, 8, priority=priority, status={"nominatedNodeName": "node"})
+        for name, priority in (("first", 100), ("second", 50))
+    )
+    served = serve(
+        node(ratio=2), pod("peer", 24, on="node", priority=100), pod("victim", 8, on="node"), first, second
+    )
+    served.ledger.drop_pod("default/victim")
+    assert (served.bind("first", "node"), "insufficient cpu" in served.bind("second", "node")) == ("", True)
+
+
+def test_an_excuse_ends_when_the_ratio_comes_back(serve):
+    urgent = pod("urgent", 8, priority=50, status={"nominatedNodeName": "node"})
+    served = serve(node(ratio=1.5), pod("peer", 32, on="node", priority=100), urgent)
+    put(served.state, node(ratio=2))
+    assert "insufficient cpu" in served.bind("urgent", "node")

@@ -194,3 +194,16 @@ def test_a_placeholder_must_outgrow_the_nodes_beyond_the_sample_too(serve):
     leader.tries(wanted())
     (attempt,) = leader.run().state.refused_pods.unhelped_attempts().values()
     assert "far" in leader.state.refused_pods.names_in(attempt.beyond)
+
+
+def test_a_probe_is_not_excused_the_excess_of_a_ratio_that_falls_meanwhile(serve):
+    leader = Sampling(serve, roomy("far", 16), pod("staying", 16, on="far"), pod("leaving", 8, on="far"))
+    leader.tries(shared := pod("wanted", 7))
+    put(
+        leader.state,
+        node("far", 16, 1.01),
+        shared
+        | {"status": {"nominatedNodeName": "far"}, "metadata": {"name": "wanted", "resourceVersion": "2"}},
+    )
+    leader.state.ledger.drop_pod("default/leaving")
+    assert "insufficient cpu" in leader.served.bind("wanted", "far")
