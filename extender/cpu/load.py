@@ -31,6 +31,10 @@ class Load(NamedTuple):
     used: float
     requested: float
 
+    @classmethod
+    def of(cls, used_milli: int, requested_milli: int, cores_milli: int) -> "Load":
+        return cls(used_milli / max(cores_milli, 1), requested_milli / max(cores_milli, 1))
+
     def supported_ratio(self, target: float) -> float:
         return target * self.requested / self.used if self.used > 0 else math.inf
 

@@ -33,5 +33,5 @@ def shared_cores_milli(node: NodeInfo) -> int:
 
 
 def load_of(node: NodeInfo, shared_used_milli: int) -> Load:
-    cores = max(shared_cores_milli(node), 1)
-    return Load(shared_used_milli / cores, formula.shared_milli(node.cpu, node.requested.cpu) / cores)
+    requested = formula.shared_milli(node.cpu, node.requested.cpu)
+    return Load.of(shared_used_milli, requested, shared_cores_milli(node))

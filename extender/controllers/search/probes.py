@@ -85,19 +85,25 @@ class ProbesController:
         if search.sample:
             return bool(pod.pending and pod.pending.refused_by_us)
         if search.probe:
-            return self._probe_is_lost(pod, search.probe)
+            return self._probe_is_lost(pod, search, search.probe)
         return self._clock.now() >= min(search.look_again_at, search.forget_at)
 
-    def _probe_is_lost(self, pod: PodInfo, probe: Probe) -> bool:
-        """A try that was under way as we nominated ends by clearing the nomination."""
+    def _probe_is_lost(self, pod: PodInfo, search: Search, probe: Probe) -> bool:
+        """A try that was under way as we nominated ends by clearing the nomination.
+
+        And where the scheduler passes no other node, no sample follows our refusal of this one.
+        """
+        now, refused_at = self._clock.now(), search.vetted.get(probe.node, -math.inf)
+        if refused_at >= probe.at:
+            return now - refused_at > _AGAIN_SECONDS
         stands = pod.pending and not pod.pending.nomination_lapsed and pod.nominated_node == probe.node
-        return not stands and self._clock.now() - probe.at > _AGAIN_SECONDS
+        return not stands and now - probe.at > _AGAIN_SECONDS
 
     def _look(self, pod: PodInfo, search: Search, candidates: Candidates) -> None:
         now, probe = self._clock.now(), search.probe
         if sample := self._state.searches.take_sample(search):
             lessons.learn(search, sample, self._state)
-        if search.probe and not self._probe_is_lost(pod, search.probe):
+        if search.probe and not self._probe_is_lost(pod, search, search.probe):
             return
         lessons.forget_in_time(search, now)
         # Should a write fail, we come back.

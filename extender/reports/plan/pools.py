@@ -38,8 +38,7 @@ class Sample:
 
     @property
     def load(self) -> Load:
-        cores = max(self.shared_cores_milli, 1)
-        return Load(self.shared_used_milli / cores, self.shared_requested_milli / cores)
+        return Load.of(self.shared_used_milli, self.shared_requested_milli, self.shared_cores_milli)
 
 
 @dataclass

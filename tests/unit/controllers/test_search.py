@@ -207,3 +207,11 @@ def test_a_probe_is_not_excused_the_excess_of_a_ratio_that_falls_meanwhile(serve
     )
     leader.state.ledger.drop_pod("default/leaving")
     assert "insufficient cpu" in leader.served.bind("wanted", "far")
+
+
+def test_a_probe_ends_though_no_sample_follows_it(serve):
+    leader = Sampling(serve, roomy("far", 4))
+    leader.tries(wanted())
+    put(leader.state, pod("quicker", 4, on="far"))
+    assert leader.asks(wanted(status={"nominatedNodeName": "far"}), ["far"]) == []
+    assert (leader.run(1.5).nominations[-1], leader.requeued) == (("wanted", None), ["wanted"])
