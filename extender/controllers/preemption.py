@@ -97,6 +97,8 @@ class PreemptionController:
             self._awaiting_victims.add(attempt)
             return
         try_again = self._is_outdated(pod, attempt) if plan else self._preemptor.was_put_off(pod)
+        if (plan or try_again) and self._preemptor.may_get_room_beyond_the_sample(pod):
+            return
         if try_again:
             self._preemptor.abandon(pod)
             self._to_requeue.append(pod)

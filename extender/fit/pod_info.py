@@ -60,7 +60,7 @@ class PodInfo(Struct, frozen=True, gc=False):
     problems: tuple[Problem, ...]
     cards: tuple[str, ...]
     holder: Holder | None
-    # Only preemption reads labels, and as JSON they take a fifth of the memory.
+    # Labels are seldom read, and as JSON they take a fifth of the memory.
     labels_json: bytes
     started: int  # a timestamp; 0 if it has not
     terminating: bool
@@ -89,6 +89,7 @@ class PodInfo(Struct, frozen=True, gc=False):
 def pod_info_of(pod: Pod) -> PodInfo:
     metadata, node = pod.metadata, pod.spec.node_name
     share, problems = read_share(pod)
+    labels_matter = node or pod.spec.affinity.pod_anti_affinity.required
     return PodInfo(
         uid=metadata.key,
         namespace=sys.intern(metadata.namespace or "default"),
@@ -102,7 +103,7 @@ def pod_info_of(pod: Pod) -> PodInfo:
         problems=problems,
         cards=parse_cards(metadata.annotations.get(keys.GPU_CARDS, "")) if share and node else (),
         holder=holder_of(pod),
-        labels_json=_shared_copy(msgspec.json.encode(metadata.labels)) if node else b"{}",
+        labels_json=_shared_copy(msgspec.json.encode(metadata.labels)) if labels_matter else b"{}",
         started=_timestamp(pod.status.start_time) if pod.status.start_time else 0,
         terminating=bool(metadata.deletion_timestamp),
         mirror=keys.MIRROR_POD in metadata.annotations,

@@ -6,7 +6,7 @@ other pods' affinity show only when the scheduler tries a node.
 
 from collections.abc import Hashable
 from functools import cache
-from itertools import compress
+from itertools import chain, compress
 from typing import NamedTuple
 
 from msgspec.json import decode, encode
@@ -61,7 +61,8 @@ class Candidates:
             return any(matches(selector, decode(labels)) for selector in pending.apart_from)
 
         def has_a_replica(name: str) -> bool:
-            others = self._ledger.pods_on(name)
+            nominated = (each for each in self._ledger.nominated_to(name) if each.uid != pod.uid)
+            others = chain(self._ledger.pods_on(name), nominated)
             return any(each.namespace == pod.namespace and is_replica(each.labels_json) for each in others)
 
         nodes = self._ledger.node_objects(names)

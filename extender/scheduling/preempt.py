@@ -12,11 +12,12 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from extender.cpu.formula import pinned_milli
+from extender.fit.columns import Columns
 from extender.fit.disruption import DisruptionCheck
 from extender.fit.node_info import Requested
 from extender.fit.pod_info import PodInfo
 from extender.fit.reasons import Reason
-from extender.fit.verdict import has_room
+from extender.fit.verdict import has_room, judge, within_allocatable
 from extender.fit.victims import Harm, extra_victims, harm_of
 from extender.scheduling.candidates import Candidates
 from extender.state.cluster import ClusterState
@@ -76,7 +77,7 @@ class Preemptor:
         """The scheduler's call. A node is dropped where evictions would be in vain."""
         self._state.freshness.require(for_preemption=True)
         with self._lock:
-            if self.has_room_beyond_the_sample(pod):
+            if self.has_room_beyond_the_sample(pod) or self.may_get_room_beyond_the_sample(pod):
                 self._propose(pod, {}, put_off=True)
                 return {}
             if pod.holder or self._is_waiting_for_victims(pod) or self._holders_give_way(pod, candidates):
@@ -136,6 +137,16 @@ class Preemptor:
         room = Candidates(self._state).room_for(pod)
         return bool((room.now | room.with_a_holder) & ~search.ruled_out)
 
+    def may_get_room_beyond_the_sample(self, pod: PodInfo) -> bool:
+        """Whether it would fit but for a probe that may fail, or a pod with volumes that may go elsewhere."""
+        if not (search := self._state.searches.get(pod.uid)):
+            return False
+        names = self._state.searches.probed_nodes(but=pod.uid) | self._unpicked_nodes()
+        names.difference_update(self._state.refused_pods.names_in(search.ruled_out))
+        allowed = Candidates(self._state, []).allowed(pod, list(names))
+        nodes = Columns.of([self._ledger.node(name) for name in allowed])
+        return bool((judge(nodes, pod).with_room & within_allocatable(nodes, pod)).any())
+
     def card_is_coming(self, pod: PodInfo, attempt: Attempt) -> bool:
         """Whether a share needs no victims, but only a holder."""
         names = self._state.refused_pods.names_in(attempt.nodes | attempt.beyond) if pod.share else []
@@ -143,7 +154,7 @@ class Preemptor:
 
     def held_nodes(self, attempt: Attempt) -> set[str]:
         """Those where room is held for a pod with volumes that may yet go elsewhere."""
-        held = {name for hold in self._ledger.holds() if not hold.is_picked for name in hold.nodes}
+        held = self._unpicked_nodes()
         return held.intersection(self._state.refused_pods.nodes_of(attempt)) if held else set()
 
     def abandon(self, pod: PodInfo) -> None:
@@ -161,6 +172,9 @@ class Preemptor:
         requested = later.requested.cpu.total_milli + pod.cpu.total_milli
         too_much = by_allocatable_too and pod.cpu.total_milli and requested > later.cpu.allocatable_milli
         return not too_much and has_room(later, pod)
+
+    def _unpicked_nodes(self) -> set[str]:
+        return {name for hold in self._ledger.holds() if not hold.is_picked for name in hold.nodes}
 
     def _proposal(self, pod: PodInfo) -> _Proposal:
         proposal = self._proposals.get(pod.uid)

@@ -287,6 +287,10 @@ class Ledger:
         with self._lock:
             return list(self._cache.entry(name).pods.values())
 
+    def nominated_to(self, name: str) -> list[PodInfo]:
+        with self._lock:
+            return self._nominations.on(name)
+
     def node_state(self, name: str) -> NodeState | None:
         with self._lock:
             node, info = self._cache.entry(name).node, self._cache.node(name)

@@ -36,9 +36,11 @@ class Search:
     probe: Probe | None = None  # until the scheduler has tried it
     look_again_at: float = math.inf
     seen: int = 0  # the nodes that samples have had
+    failed_once: int = 0
     ruled_out: int = 0
-    tried_for_victims: int = 0
     fruitless: int = 0  # failed probes whose samples had no new node
+    tried_for_victims: int = 0
+    probes_for_victims: int = 0
     times_forgotten: int = 0
     forget_at: float = math.inf
 
@@ -78,6 +80,11 @@ class Searches:
     def is_probing(self, uid: str) -> bool:
         search = self._searches.get(uid)
         return bool(search and search.probe)
+
+    def probed_nodes(self, but: str) -> set[str]:
+        """Those that other pods' probes hold room on."""
+        probes = (search.probe for uid, search in self.all().items() if uid != but)
+        return {probe.node for probe in probes if probe and probe.has_room}
 
     def all(self) -> dict[str, Search]:
         with self._lock:

@@ -20,9 +20,7 @@ class PlaceholdersController:
     def reconcile(self) -> None:
         pending = [pod for pod in self._context.state.ledger.pending_pods() if not pod.terminating]
         self._pods.begin_round(pending)
-        # A probe may well fail, and the node that is being made would be asked for twice.
-        is_probing = self._context.state.searches.is_probing
-        waiting = [pod for pod in pending if not pod.nominated_node or is_probing(pod.uid)]
+        waiting = [pod for pod in pending if not pod.nominated_node or self._is_only_probed(pod)]
         short_of_cpu = {pod.uid: pod for pod in waiting if waits_for_cpu(pod)}
         shares = {pod.uid: pod for pod in waiting if pod.share and self._is_ours(pod)}
         for uid in self._pods.existing.keys() - short_of_cpu.keys() - shares.keys():
@@ -35,6 +33,13 @@ class PlaceholdersController:
             pod for pod in pending if is_scaling_pod(pod, self._context.settings) and not pod.placeholder_for
         )
         self._for_shares.reconcile(shares, sum(pod.whole_gpus for pod in others))
+
+    def _is_only_probed(self, pod: PodInfo) -> bool:
+        """A probe may well fail, so the node that is being made is still wanted."""
+        if not self._context.state.searches.get(pod.uid):
+            return False
+        others = self._context.state.ledger.pods_on(pod.nominated_node)
+        return not any(each.terminating and each.priority < pod.priority for each in others)
 
     def _is_ours(self, pod: PodInfo) -> bool:
         """Another scheduler, such as KAI, asks for its own."""

@@ -27,14 +27,13 @@ class LookAheadController:
     def reconcile(self) -> None:
         state = self._state
         samples = 0 < state.searches.largest_sample < state.ledger.node_count()
-        pods = (
-            {pod.uid: pod for pod in state.ledger.pending_pods() if self._is_queued(pod)} if samples else {}
-        )
+        pending = state.ledger.pending_pods() if samples else []
+        pods = {pod.uid: pod for pod in pending if self._is_queued(pod)}
         alike: dict[Hashable, list[PodInfo]] = defaultdict(list)
         for uid, pod in pods.items():
             if uid in self._waiting and uid not in self._judged:
                 alike[shape_of(pod)].append(pod)
-        self._waiting, self._judged = set(pods), self._judged & pods.keys()
+        self._waiting, self._judged = set(pods), self._judged.intersection(pod.uid for pod in pending)
         columns: dict[Hashable, Columns] = {}
         for group in list(alike.values())[:_SHAPES_PER_ROUND]:
             self._judged.update(pod.uid for pod in group)

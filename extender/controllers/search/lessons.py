@@ -2,6 +2,7 @@
 
 A check that we cannot see may rule out thousands of nodes, too many to probe. But each try also brings
 another sample. Once those show no new node, they have been all the way round, and the rest are ruled out.
+A full node is in no sample either, but it may yet have room or victims.
 """
 
 import math
@@ -14,28 +15,31 @@ FRUITLESS_AT_MOST = 3
 FIRST_PATIENCE_SECONDS, LONGEST_PATIENCE_SECONDS = 30, 300
 
 
-def learn(search: Search, sample: Sample, state: ClusterState) -> None:
-    has_news, bits_of = bool(sample.nodes & ~search.seen), state.refused_pods.bits_of
+def learn(search: Search, sample: Sample, state: ClusterState, with_room: int) -> None:
+    has_news = bool(sample.nodes & ~search.seen)
     search.seen |= sample.nodes
     search.ruled_out &= ~sample.nodes
     if not (probe := search.probe) or sample.nominated_node != probe.node:
         return
-    search.probe = None
-    if not probe.has_room:
-        search.tried_for_victims |= bits_of([probe.node])
+    search.probe, node = None, state.refused_pods.bits_of([probe.node])
     if search.vetted.get(probe.node, -math.inf) >= probe.at:
         return  # It reached our filter, so it only lacks room.
-    search.ruled_out |= bits_of([probe.node]) if probe.has_room else 0
+    search.forget_at = state.clock.now() + _patience(search)
+    if not probe.has_room:
+        search.tried_for_victims |= node
+        return
+    # The first time, the scheduler may not have seen the room yet.
+    search.ruled_out |= search.failed_once & node
+    search.failed_once |= node
     search.fruitless += not has_news
     if search.fruitless >= FRUITLESS_AT_MOST:
-        search.ruled_out |= bits_of(state.ledger.node_names()) & ~search.seen
+        search.ruled_out |= with_room & ~search.seen
         search.fruitless = 0
-    search.forget_at = state.clock.now() + _patience(search)
 
 
 def forget_in_time(search: Search, now: float) -> None:
     if now >= search.forget_at:
-        search.seen = search.ruled_out = search.tried_for_victims = search.fruitless = 0
+        search.seen = search.ruled_out = search.fruitless = search.probes_for_victims = 0
         search.times_forgotten, search.forget_at = search.times_forgotten + 1, math.inf
 
 

@@ -6,7 +6,8 @@ from contextlib import suppress
 
 from extender.controllers.context import Context
 from extender.controllers.requeue import UNKNOWN_POD_SECONDS
-from extender.controllers.search import choice, lessons
+from extender.controllers.search import lessons
+from extender.controllers.search.choice import Choice
 from extender.errors import GONE
 from extender.fit.pod_info import PodInfo
 from extender.scheduling.candidates import Candidates
@@ -23,6 +24,8 @@ VETTED_SECONDS = 30
 # How long the watch may take to show what the scheduler made of a try.
 WATCH_SECONDS = 5
 _AGAIN_SECONDS = 1
+# A pod that the scheduler holds back, as for a missing ResourceClaim, looks like one in its queue.
+UNTRIED_SECONDS = 60
 
 
 class ProbesController:
@@ -33,6 +36,7 @@ class ProbesController:
             self._state.clock,
             self._state.refused_pods,
         )
+        self._choice = Choice(context, preemptor)
         self._generation, self._changes_at = self._ledger.generation, 0.0
 
     def reconcile(self) -> None:
@@ -61,6 +65,10 @@ class ProbesController:
             if not pod or pod.node or pod.terminating or not pod.pending:
                 if pod or now - search.heard_at > UNKNOWN_POD_SECONDS:
                     self._state.searches.end(uid)
+            elif pod.pending.untried and now - search.heard_at > UNTRIED_SECONDS:
+                self._withdraw(pod)
+                self._refused.forget(uid)
+                self._state.searches.end(uid)
             elif pod.pending.refused_by_us or pod.pending.untried:
                 found.append((pod, search))
             elif now - search.heard_at > WATCH_SECONDS and not self._state.freshness.is_catching_up():
@@ -100,16 +108,18 @@ class ProbesController:
         return not stands and now - probe.at > _AGAIN_SECONDS
 
     def _look(self, pod: PodInfo, search: Search, candidates: Candidates) -> None:
-        now, probe = self._clock.now(), search.probe
+        now, probe, room = self._clock.now(), search.probe, candidates.room_for(pod)
         if sample := self._state.searches.take_sample(search):
-            lessons.learn(search, sample, self._state)
+            lessons.learn(search, sample, self._state, room.now | room.with_a_holder)
         if search.probe and not self._probe_is_lost(pod, search, search.probe):
             return
         lessons.forget_in_time(search, now)
         # Should a write fail, we come back.
         search.probe, search.look_again_at = None, now
-        room = candidates.room_for(pod)
-        if name := choice.best_node(self._context, pod, search, room.now & ~search.ruled_out):
+        if not (probe and probe.has_room) and self._awaits_victims(pod, room.now):
+            search.look_again_at = now + _AGAIN_SECONDS
+            return
+        if name := self._choice.node_with_room(pod, search, room.now & ~search.ruled_out):
             self._probe(pod, search, Probe(name, now, has_room=True))
             return
         # Where the scheduler refused a node with victims, it may be preempting there.
@@ -117,6 +127,12 @@ class ProbesController:
             self._withdraw(pod)
             pod = self._ledger.pod(pod.uid) or pod
         self._hand_on(pod, search, sample, candidates)
+
+    def _awaits_victims(self, pod: PodInfo, fitting: int) -> bool:
+        """A probe would give up the room that they leave."""
+        if not (name := pod.nominated_node) or fitting & self._refused.bits_of([name]):
+            return False
+        return self._preemptor.room_is_coming(pod, name)
 
     def _hand_on(self, pod: PodInfo, search: Search, sample: Sample | None, candidates: Candidates) -> None:
         """No node fits. Preemption goes only by nodes that the scheduler has just passed."""
@@ -133,9 +149,7 @@ class ProbesController:
             return
         vetted = [name for name, at in search.vetted.copy().items() if now - at < VETTED_SECONDS]
         short = sample.short_of_room | self._refused.bits_of(vetted)
-        if not awaits_a_card and (
-            name := choice.node_with_victims(self._context, self._preemptor, pod, search, short)
-        ):
+        if not awaits_a_card and (name := self._choice.node_with_victims(pod, search, short)):
             self._probe(pod, search, Probe(name, now, has_room=False))
         else:
             self._refused.add_attempt(pod.uid, short, beyond=usable)
@@ -156,7 +170,7 @@ class ProbesController:
     def _withdraw(self, pod: PodInfo) -> None:
         """The scheduler has mostly done so itself. Should both fail, controllers/nominations.py does."""
         with suppress(*GONE):
-            if pod.pending and not pod.pending.nomination_lapsed:
+            if pod.pending and pod.nominated_node and not pod.pending.nomination_lapsed:
                 self._context.api.nominate(pod.namespace, pod.name, pod.pending.resource_version, None)
             self._ledger.forget_nomination(pod.uid)
 

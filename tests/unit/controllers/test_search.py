@@ -5,8 +5,8 @@ from itertools import cycle, islice
 import pytest
 
 from extender.controllers.search.lessons import FIRST_PATIENCE_SECONDS, FRUITLESS_AT_MOST
-from extender.controllers.search.probes import WATCH_SECONDS
-from tests.builders import HOSTNAME, TAINTS, gpu_node, node, pod, put, share
+from extender.controllers.search.probes import UNTRIED_SECONDS, WATCH_SECONDS
+from tests.builders import HOSTNAME, TAINTS, gpu_node, node, pod, put, share, terminating, with_claim
 from tests.unit.controllers.leading import Leading
 from tests.unit.preempting import preempt
 
@@ -38,9 +38,9 @@ class Sampling(Leading):
         names = names or list(islice(self._window, 100))
         return self.served.ask("/filter?from=scheduler", tree, names)["NodeNames"]
 
-    def refuses(self, tree, message=OURS):
+    def refuses(self, tree, message=OURS, nominated=""):
         said = {"type": "PodScheduled", "status": "False", "reason": "Unschedulable", "message": message}
-        put(self.state, tree | {"status": {"conditions": [said]}})
+        put(self.state, tree | {"status": {"conditions": [said], "nominatedNodeName": nominated}})
 
     def tries(self, tree, passes=lambda name: True):
         """Returns the node that the pod lands on."""
@@ -106,7 +106,10 @@ def test_two_pods_are_not_sent_for_the_same_room(serve):
 def test_a_failed_probe_holds_no_room(serve):
     leader = Sampling(serve, roomy("port-taken", 4))
     assert leader.keeps_trying(wanted(), lambda name: False) is None
-    assert (leader.probes, leader.asks(wanted("other"), ["port-taken"])) == (["port-taken"], ["port-taken"])
+    assert (leader.probes, leader.asks(wanted("other"), ["port-taken"])) == (
+        ["port-taken"] * 2,
+        ["port-taken"],
+    )
 
 
 def test_probes_end_once_the_samples_have_been_all_round_and_begin_again_later(serve):
@@ -215,3 +218,60 @@ def test_a_probe_ends_though_no_sample_follows_it(serve):
     put(leader.state, pod("quicker", 4, on="far"))
     assert leader.asks(wanted(status={"nominatedNodeName": "far"}), ["far"]) == []
     assert (leader.run(1.5).nominations[-1], leader.requeued) == (("wanted", None), ["wanted"])
+
+
+def _other_zone():
+    return (roomy(f"other-zone-{number}", 16) for number in range(50))
+
+
+def test_a_full_node_is_not_ruled_out_with_those_that_the_scheduler_refuses(serve):
+    leader = Sampling(serve, *_other_zone(), roomy("far", 4), pod("leaving", 8, on="far"))
+    assert leader.keeps_trying(wanted(), "far".__eq__) is None
+    leader.state.ledger.drop_pod("default/leaving")
+    assert leader.run(0.5).keeps_trying(wanted(), "far".__eq__) == "far"
+
+
+def test_nor_are_its_victims(serve):
+    leader = Sampling(serve, *_other_zone(), roomy("far", 4), pod("low", 6, on="far"))
+    leader.keeps_trying(wanted(priority=9), "far".__eq__)
+    assert leader.run().evicted == ["low"]
+
+
+TENTATIVE = {
+    "another pod's probe": lambda leader: leader.tries(wanted("first", priority=9)),
+    "a pod with volumes": lambda leader: leader.asks(with_claim(pod("first", 4, priority=9)), ["far"]),
+}
+
+
+@pytest.mark.parametrize("promise", TENTATIVE.values(), ids=TENTATIVE)
+def test_nobody_is_evicted_while_room_beyond_the_sample_is_only_promised_to(serve, promise):
+    leader = Sampling(serve, roomy("far", 4), roomy("node", 4), pod("low", 4, on="node"))
+    promise(leader)
+    leader.keeps_trying(urgent := wanted(priority=9))
+    assert (leader.run(2).evicted, preempt(leader.served, urgent, ["low"])) == ([], None)
+    put(leader.state, pod("first", 4, on="far", priority=9))
+    leader.run().keeps_trying(urgent)
+    assert leader.run().evicted == ["low"]
+
+
+def test_no_probe_takes_a_preemptor_off_the_room_that_its_victims_leave(serve):
+    leader = Sampling(serve, roomy("port-taken"), roomy("node", 4), terminating(pod("low", 8, on="node")))
+    leader.keeps_trying(urgent := wanted(priority=9, preemptionPolicy="Never"), lambda name: False)
+    leader.refuses(urgent, nominated="node")
+    assert leader.run(FIRST_PATIENCE_SECONDS + 1).probes == ["port-taken"] * 2
+    leader.state.ledger.drop_pod("default/low")
+    assert leader.run(1.5).probes[2:] == ["node"]
+
+
+def test_replicas_that_keep_apart_are_probed_apart(serve):
+    leader = Sampling(serve, roomy("a", 64), roomy("b"))
+    for name in ("db-0", "db-1", "db-2"):
+        leader.tries(wanted(name, **CHOICES["not beside a replica"][1]))
+    assert leader.probes == ["a", "b"]
+
+
+def test_a_pod_that_is_never_tried_gives_its_room_back(serve):
+    leader = Sampling(serve, roomy("far", 4), wanted())
+    leader.asks(pod("first-in-the-queue", 1))
+    assert leader.run(UNTRIED_SECONDS + 2).nominations == [("wanted", "far"), ("wanted", None)]
+    assert leader.asks(wanted("other"), ["far"]) == ["far"]
