@@ -72,6 +72,7 @@ class Candidates:
 
 def shape_of(pod: PodInfo) -> Hashable:
     """Pods of one shape fit the same nodes."""
-    rules = pod.pending and (pod.pending.placement, encode(pod.pending.apart_from), pod.namespace)
+    pending = pod.pending
+    rules = pending and (pending.placement, encode((pending.apart_from, pending.needs_beside)), pod.namespace)
     needs = pod.cpu, pod.memory_bytes, pod.share, pod.whole_gpus, pod.problems
     return needs, rules, pod.priority, pod.nominated_node and pod.uid

@@ -34,13 +34,19 @@ PARTS = (
     metavar="NAME=COMMAND",
     help="Another extender. The command may use {listen}, {server}, {token} and {kubeconfig}.",
 )
-@click.option("--nodes", default=5000, show_default=True)
+@click.option(
+    "--nodes",
+    "sizes",
+    default=[5000],
+    multiple=True,
+    help="`throughput` and `commands` run at each. Default: 5000.",
+)
 @click.option("--pods", default=1200, show_default=True, help="Pods to schedule in each run.")
 @click.option("--running", default=150_000, show_default=True, help="Running pods, for `scale` and `usage`.")
 @click.option("--rounds", default=4, show_default=True)
 @click.option("--seed", default=1, show_default=True)
 @click.option("--plot", metavar="FILE", help="Draw the pods/s figures there.")
-def main(parts, others, nodes, pods, running, rounds, seed, plot):
+def main(parts, others, sizes, pods, running, rounds, seed, plot):
     """Times no extender, any others and ours, in turn, on one control plane."""
     sys.stdout.reconfigure(line_buffering=True)
     parts, others = parts or ("throughput", "calls"), dict(other.split("=", 1) for other in others)
@@ -48,11 +54,15 @@ def main(parts, others, nodes, pods, running, rounds, seed, plot):
         growth.measure()
     with tempfile.TemporaryDirectory() as folder, Cluster(Path(folder)) as cluster:
         workload = Workload(cluster, seed)
-        workload.add_nodes(nodes)
-        if "throughput" in parts:
-            rates = throughput.measure(workload, others, pods, rounds)
-            if plot:
-                draw(rates, nodes, plot)
+        rates = {}
+        for size in sorted(sizes):
+            workload.add_nodes(size - len(workload.names))
+            if "throughput" in parts:
+                rates[size] = throughput.measure(workload, others, pods, rounds)
+            if "commands" in parts:
+                commands.measure(workload)
+        if plot:
+            draw(rates, plot)
         if "calls" in parts:
             calls.verbs(workload, others, rounds)
             calls.variants(workload, rounds)
@@ -63,8 +73,6 @@ def main(parts, others, nodes, pods, running, rounds, seed, plot):
             rare.measure(workload, rounds)
         if "admission" in parts:
             admission.measure(workload)
-        if "commands" in parts:
-            commands.measure(workload)
         if "publishing" in parts:
             scale.publishing(workload)
         if {"scale", "usage"} & set(parts):
@@ -79,18 +87,19 @@ def main(parts, others, nodes, pods, running, rounds, seed, plot):
             usage.measure(workload, names)
 
 
-def draw(rates, nodes, path):
+def draw(rates, path):
     from matplotlib.figure import Figure
 
-    figure = Figure(figsize=(7, 2.4), layout="constrained")
-    axes = figure.subplots()
-    colours = ["#b0b7bf"] * (len(rates) - 1) + ["#2b6cb0"]
-    axes.bar_label(
-        axes.barh(list(rates), [median(runs) for runs in rates.values()], color=colours), fmt=" %.0f"
-    )
-    axes.set_xlabel(f"pods scheduled a second, {nodes:,} nodes")
-    axes.invert_yaxis()
-    axes.spines[["top", "right"]].set_visible(False)
+    figure = Figure(figsize=(8, 2.2), layout="constrained")
+    panels = figure.subplots(1, len(rates), sharex=True, sharey=True, squeeze=False)[0]
+    for axes, (nodes, runs) in zip(panels, rates.items(), strict=True):
+        colours = ["#b0b7bf"] * (len(runs) - 1) + ["#2b6cb0"]
+        axes.bar_label(axes.barh(list(runs), list(map(median, runs.values())), color=colours), fmt=" %.0f")
+        axes.set_title(f"{nodes:,} nodes")
+        axes.margins(x=0.2)
+        axes.spines[["top", "right"]].set_visible(False)
+    panels[0].invert_yaxis()
+    figure.supxlabel("pods scheduled a second", fontsize="medium")
     figure.savefig(path, dpi=120)
 
 

@@ -8,7 +8,7 @@ from tests.builders import POOL, pod
 from tests.harness.cluster import HELPERS, shipped_scheduler_config
 from tests.harness.processes import Extender, Process, free_port, session
 
-OURS, NONE = "fit-extender", "no extender"
+OURS, NONE = "fit-extender", "stock scheduler"
 
 
 def ours(cluster, *arguments):

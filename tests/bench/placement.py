@@ -23,7 +23,7 @@ def evenness(workload):
     for name in (NONE, OURS):
         hosts = _hosts(workload, name, len(zones))
         by_zone = sorted(Counter(zones[node] for node in hosts.elements()).values())
-        print(f"  {name:14} {len(hosts):,} nodes used, at most {max(hosts.values())} on one; zones {by_zone}")
+        print(f"  {name:16} {len(hosts):,} nodes used, at most {max(hosts.values())} on one; zones {by_zone}")
 
 
 def preferences(workload, pods=500):
@@ -37,4 +37,4 @@ def preferences(workload, pods=500):
         print(f"\n{pods} pods that prefer {count} of {len(workload.names):,} nodes")
         for name in (NONE, OURS):
             hosts = _hosts(workload, name, pods, affinity=affinity)
-            print(f"  {name:14} {sum(hosts[each] for each in liked) / pods:.0%} land on one")
+            print(f"  {name:16} {sum(hosts[each] for each in liked) / pods:.0%} land on one")

@@ -100,6 +100,6 @@ def measure(workload, others, pods, rounds):
             f"{part} {median(run[1][part] for run in runs[name]):.2f}" for part in runs[name][0][1]
         )
         print(
-            f"  {name:14} {median(each):4.0f} ({min(each):.0f} to {max(each):.0f}), ours is {ratio:.2f}x; CPU ms a pod: {cpu}"
+            f"  {name:16} {median(each):4.0f} ({min(each):.0f} to {max(each):.0f}), ours is {ratio:.2f}x; CPU ms a pod: {cpu}"
         )
     return rates
