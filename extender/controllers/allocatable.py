@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 from prometheus_client import Counter
 
-from extender.controllers.bursts import Bursts
 from extender.controllers.context import Context
 from extender.controllers.node_queue import NodeQueue, Outcome
+from extender.controllers.postponed_nodes import PostponedNodes
 from extender.cpu.allocatable import allowed_milli, held_milli, ratio_in_force
 from extender.cpu.formula import pinned_milli
 from extender.cpu.node_cpu import LOAD
@@ -44,7 +44,7 @@ class _History:
 class AllocatableController:
     def __init__(self, context: Context, changes: Counter) -> None:
         self._context, self._changes, self._clock = context, changes, context.state.clock
-        self._queue, self._bursts = NodeQueue(context), Bursts(context.state)
+        self._queue, self._postponed = NodeQueue(context), PostponedNodes(context.state)
         self._histories: dict[str, _History] = {}
         self._prune_at = 0.0
 
@@ -53,7 +53,7 @@ class AllocatableController:
             self._prune_at = self._clock.now() + _PRUNE_SECONDS
             names = self._context.state.ledger.node_names()
             self._histories = {name: self._histories[name] for name in names if name in self._histories}
-        for name in self._bursts.take_due():
+        for name in self._postponed.take_due():
             self._histories.setdefault(name, _History()).has_waited = True
             self._queue.add(name)
         self._queue.work(self._reconcile_node)
@@ -64,7 +64,7 @@ class AllocatableController:
             return Outcome.SETTLED  # until the kubelet says what the node has
         history = self._histories.setdefault(metadata.name, _History())
         target = self._target_milli(node, history)
-        if self._can_wait(node, target, history) and self._bursts.put_off(metadata.name):
+        if self._can_wait(node, target, history) and self._postponed.add(metadata.name):
             history.lower_at = None
             return Outcome.SETTLED
         figure = self._delayed(target, cpu.allocatable_milli, history)

@@ -45,6 +45,7 @@ class Binder:
     def bind(self, namespace: str, name: str, uid: str, node: str) -> PodInfo:
         if trouble := self._state.freshness.trouble_for_writing():
             raise NotReadyError(trouble)
+        self._state.bursts.note_bind()
         with self._turn(uid):
             self._settle_if_in_doubt(uid)
             pod = self._ledger.pod(uid)

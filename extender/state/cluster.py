@@ -2,6 +2,7 @@
 
 from extender.clock import REAL_CLOCK, Clock
 from extender.settings import Settings
+from extender.state.bursts import Bursts
 from extender.state.custom_node_resources import CustomNodeResources
 from extender.state.disruption_budgets import DisruptionBudgets
 from extender.state.freshness import Freshness
@@ -18,6 +19,7 @@ class ClusterState:
         self.custom_node_resources = CustomNodeResources()
         self.disruption_budgets = DisruptionBudgets()
         self.ledger = Ledger(settings, self.custom_node_resources)
+        self.bursts = Bursts(clock)
         self.searches = Searches()
         self.refused_pods = RefusedPods(clock, on_renumbering=self.searches.end_all)
         self.usage = Usage()

@@ -64,7 +64,6 @@ class Ledger:
         self._promises = Promises(self._cache, self._holds, self._table)
         self._lessons: dict[str, Lessons] = {}
         self._retired_holders: set[str] = set()
-        self.bind_count = 0
         custom_node_resources.subscribe(self._read_node_again)
 
     # What sources tell us. A relist drops the keys that it does not meet again.
@@ -132,7 +131,6 @@ class Ledger:
                     pod.share, [each for each in node.cards().held if each.id in placed.cards]
                 )
             self._cache.reserve(placed)
-            self.bind_count += 1
             return Reservation(placed, is_new=True, annotations=notes)
 
     def correct_reservation(self, bound: PodInfo) -> None:

@@ -1,18 +1,15 @@
-from itertools import count
-
 import pytest
 
-from extender.controllers.bursts import BINDS_IN_A_WINDOW, PUT_OFF_SECONDS, WINDOW_SECONDS
-from tests.builders import RATIO, node, pod, pod_info, published, put
+from extender.controllers.postponed_nodes import LONGEST_SECONDS
+from extender.state.bursts import BINDS_IN_A_WINDOW, WINDOW_SECONDS
+from tests.builders import RATIO, node, pod, published, put
 from tests.unit.controllers.leading import Leading
-
-_numbers = count()
 
 
 def burst(leader, seconds):
     for _ in range(round(seconds / WINDOW_SECONDS)):
         for _ in range(BINDS_IN_A_WINDOW):
-            leader.state.ledger.check_and_reserve(pod_info(pod(f"b{next(_numbers)}")), "elsewhere")
+            leader.served.bind("any", "elsewhere")
         leader.run(WINDOW_SECONDS)
     return leader
 
@@ -31,7 +28,7 @@ def test_pins_on_a_roomy_node_are_published_after_the_burst_in_one_write(leader)
 
 
 def test_or_in_time_though_it_goes_on(leader):
-    assert burst(leader, PUT_OFF_SECONDS - 1).figure() == "28"
+    assert burst(leader, LONGEST_SECONDS - 1).figure() == "28"
 
 
 def test_or_once_the_node_is_half_full(leader):
