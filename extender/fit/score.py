@@ -13,7 +13,7 @@ from extender.settings import Settings
 MAX_SCORE = 10
 # kube-scheduler prefers an empty node to a full one by 100 points, and a step of ours is worth 30.
 _STEPS_FOR_A_WHOLE_NODE = 100 / 30
-_SHUNNED = 10
+_SHUNNED = 1000
 Scores = NDArray[np.intp]
 
 
@@ -42,7 +42,8 @@ def appeal(nodes: Columns, pod: PodInfo, settings: Settings) -> NDArray[np.float
         return -nodes.least_room_for(pod.share).astype(np.float64)
     cpu = (nodes["free_milli"] - nodes.need_milli(pod.cpu)) / nodes["total_milli"]
     memory = (nodes["unrequested_bytes"] - float(pod.memory_bytes)) / nodes["memory_bytes"]
-    liking = cpu + memory if settings.strategy == "spread" else -cpu
+    # In the scheduler's whole points. Finer ones would settle its ties, always for the largest nodes.
+    liking = (np.floor(100 * cpu) + np.floor(100 * memory)) // 2 if settings.strategy == "spread" else -cpu
     appeals: NDArray[np.float64] = liking - _SHUNNED * nodes["shunned"]
     return appeals
 

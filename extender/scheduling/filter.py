@@ -118,11 +118,14 @@ class Filter:
         return window, verdicts
 
     def _likeliest(self, pod: PodInfo, verdicts: Verdicts, keep: int) -> NDArray[np.intp]:
-        """Half are the best by their room. The others are simply the first, which come from every zone."""
+        """Half are neighbours in the scheduler's list, and so from every zone. The others are the best."""
         fitting = verdicts.fitting.nonzero()[0]
-        first, rest = fitting[: keep // 2], fitting[keep // 2 :]
-        ranks, wanted = -appeal(verdicts.nodes, pod, self._settings)[rest], keep - len(first)
-        return np.concatenate((first, np.sort(rest[ranks.argpartition(wanted)[:wanted]])))
+        start = self._window_start % len(fitting)
+        self._window_start += keep
+        turned = np.concatenate((fitting[start:], fitting[:start]))
+        neighbours, rest = turned[: keep // 2], turned[keep // 2 :]
+        ranked = (-appeal(verdicts.nodes, pod, self._settings)[rest]).argsort(kind="stable")
+        return np.sort(np.concatenate((neighbours, rest[ranked[: keep - len(neighbours)]])))
 
 
 def _log_refusal(pod: PodInfo, refused: dict[Reason, list[str]]) -> None:

@@ -58,7 +58,7 @@ def variants(workload, rounds):
     nodes = workload.cluster.get(NODES + "?limit=1000")["items"]
     cpu, gpu, limited, whole, loads = [], [], [], [], []
     workload.add_shares()
-    with ours(workload.cluster) as extender:
+    with ours(workload.cluster, "--helper-namespace=default") as extender:
         client = Client(extender.port)
         for _ in range(2 * rounds):
             cpu += map(sum, _timed(client, pods, workload, count))

@@ -178,7 +178,7 @@ class Workload:
     def add_shares(self):
         """On every node, a held card that is a quarter full."""
         blank = node_name(8_999_999)
-        holder = builders.holder(on=blank, name=f"gpu-holder-{blank}")
+        holder = builders.holder(on=blank, name=f"gpu-holder-{blank}", notes={"fit-extender/healthy-gpus": 8})
         for tree in (holder, builders.share(f"gpu-share-{blank}", "0.25", cards="GPU-0", on=blank)):
             stored, name = self._stored(tree, PODS, "pods/default"), tree["metadata"]["name"]
             self._copy(

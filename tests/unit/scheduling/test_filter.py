@@ -37,17 +37,23 @@ def test_the_limit_finds_the_only_node_that_fits_among_5000(serve):
 
 
 def _loaded(serve, **settings):
-    """Node N runs N / 10 cores, and they are asked about from the fullest down."""
-    trees = (tree for n in range(40) for tree in (node(f"n{n}"), pod(f"p{n}", f"{n}00m", on=f"n{n}")))
+    """Node N runs N / 3 cores, and they are asked about from the fullest down."""
+    trees = (tree for n in range(40) for tree in (node(f"n{n}"), pod(f"p{n}", f"{333 * n}m", on=f"n{n}")))
     return serve(*trees, **settings), [f"n{n}" for n in reversed(range(40))]
 
 
 @pytest.mark.parametrize(
     ("strategy", "expected"), [("spread", ["n39", "n38", "n1", "n0"]), ("pack", ["n39", "n38", "n37", "n36"])]
 )
-def test_keep_passes_on_the_first_nodes_and_the_best(serve, strategy, expected):
+def test_keep_passes_on_some_neighbours_and_the_best(serve, strategy, expected):
     served, names = _loaded(serve, strategy=strategy)
     assert served.ask("/filter?keep=4", pod(cpu=1), ["unknown", *names])["NodeNames"] == expected
+
+
+def test_keep_gives_nodes_that_the_scheduler_takes_for_equal_the_same_chance(serve):
+    served = serve(*(node(f"n{n}", cores=64 + n) for n in range(40)))
+    kept = [name for _ in range(10) for name in served.ask("/filter?keep=4", pod(cpu="100m"))["NodeNames"]]
+    assert sorted(kept) == sorted(served.ledger.node_names())
 
 
 def test_keep_hides_no_node_from_a_pod_with_preferences(serve):
