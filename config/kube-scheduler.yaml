@@ -8,7 +8,8 @@ clientConnection:
   qps: 500
   burst: 500
 extenders:
-  # Keep this extender last: later ones would see only the nodes that it keeps.
+  # Keep this extender last: later ones would see only the nodes that it keeps. If an earlier one filters,
+  # set percentageOfNodesToScore to 100, or what it leaves of a sample would look to us like all there is.
   - urlPrefix: http://127.0.0.1:8888
     # keep=100 passes on the 100 likeliest nodes, so that the scheduler scores no more.
     # Without from=scheduler, a call is taken for one by curl. We would then neither look beyond the

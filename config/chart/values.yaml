@@ -55,9 +55,10 @@ scheduler:
 
 # The sidecar of each scheduler replica.
 extender:
-  # Enough for 5,000 nodes and 150,000 pods. No CPU limit: throttling would hold up every pod.
+  # Enough for 5,000 nodes, 150,000 pods and 100 new ones a second.
+  # No CPU limit: throttling would hold up every pod.
   resources:
-    requests: {cpu: 300m, memory: 320Mi}
+    requests: {cpu: 300m, memory: 256Mi}
     limits: {memory: 1Gi}
   # Further arguments and variables for `extender serve`.
   extraArgs: []

@@ -34,7 +34,7 @@ class Filter:
 
     def __init__(self, state: ClusterState, settings: Settings) -> None:
         self._state, self._settings = state, settings
-        self._window_start = 0
+        self._window_start = self._keep_start = 0
         self._scheduler_marks_its_calls = False
 
     def for_scheduler(
@@ -87,9 +87,8 @@ class Filter:
             judged, verdicts = self._window(pod, names, sent, limit)
         else:
             judged, verdicts = names, self._state.ledger.judge(pod, names, sent)
-        if 0 < keep < np.count_nonzero(verdicts.fitting) and not (
-            pod.pending and pod.pending.has_preferences
-        ):
+        has_preferences = pod.pending and pod.pending.has_preferences
+        if 0 < keep < np.count_nonzero(verdicts.fitting) and not has_preferences:
             # The scheduler does not read why others were refused, while some fit.
             return FilterResult([judged[each] for each in self._likeliest(pod, verdicts, keep).tolist()], {})
         fitting = list(compress(judged, verdicts.fitting.tolist()))
@@ -120,8 +119,8 @@ class Filter:
     def _likeliest(self, pod: PodInfo, verdicts: Verdicts, keep: int) -> NDArray[np.intp]:
         """Half are neighbours in the scheduler's list, and so from every zone. The others are the best."""
         fitting = verdicts.fitting.nonzero()[0]
-        start = self._window_start % len(fitting)
-        self._window_start += keep
+        start = self._keep_start % len(fitting)
+        self._keep_start += keep
         turned = np.concatenate((fitting[start:], fitting[:start]))
         neighbours, rest = turned[: keep // 2], turned[keep // 2 :]
         ranked = (-appeal(verdicts.nodes, pod, self._settings)[rest]).argsort(kind="stable")
