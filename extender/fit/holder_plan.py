@@ -27,6 +27,7 @@ class HolderPlan:
     to_hold: list[tuple[str, PodInfo]] = field(default_factory=list)
     cards_needed: set[str] = field(default_factory=set)
     _nodes: dict[str, NodeInfo] = field(default_factory=dict)
+    _placed: dict[str, PodInfo] = field(default_factory=dict)
     _kept_apart: dict[str, tuple[Selector, ...]] = field(default_factory=dict)
 
     def place(self, pod: PodInfo, name: str, may_hold: bool) -> bool:
@@ -43,12 +44,15 @@ class HolderPlan:
             return False
         placed = node.given_cards(pod)
         self._nodes[name], self._kept_apart[name] = node.plus([placed]), taken + apart_from
+        self._placed[pod.uid] = pod
         self.to_hold += [(name, pod)] * added
         self.cards_needed.update(placed.cards)
         return True
 
     def _node(self, name: str, pod: PodInfo) -> NodeInfo | None:
         if name not in self._nodes and (node := self.node_for(name, pod)):
+            # A share may have come here since we gave it a place elsewhere.
+            node = node.minus(filter(None, (self._placed.get(each.uid) for each in node.requested.shares)))
             holders = node.requested.holders
             reported = tuple(each for each in holders if each.device or each.leaving)
             starting = len(holders) - len(reported)

@@ -76,7 +76,9 @@ class WaitingSharesController:
         for pod, offer in waiting:
             if (shape := (shape_of(pod), offer)) not in choices:
                 choices[shape] = self._choices(pod, offer, starting | unbound.keys())
-            if _place(plan, pod, choices[shape]):
+            # Read afresh: the scheduler binds while we plan.
+            now = self._ledger.pod(pod.uid) or pod
+            if now.node or _place(plan, now, choices[shape]):
                 served.add(pod.uid)
         return plan, frozenset(served)
 
@@ -96,14 +98,11 @@ class WaitingSharesController:
 
     def _liking(self, pod: PodInfo, name: str) -> tuple[bool, bool, int]:
         """The scheduler would weigh these, but never sees a choice: only a node with a held card fits."""
-        if not (pod.pending and (node := self._ledger.node_object(name))):
+        node, info = self._ledger.node_object(name), self._ledger.node(name)
+        if not (pod.pending and node and info):
             return False, False, 0
-        shunned = any(taint.effect == "PreferNoSchedule" for taint in node.spec.taints)
-        return (
-            name == pod.nominated_node,
-            not shunned,
-            pod.pending.placement.choice.preference_for(node.metadata),
-        )
+        preference = pod.pending.placement.choice.preference_for(node.metadata)
+        return name == pod.nominated_node, not info.stock.shunned, preference
 
 
 def _importance(pod: PodInfo) -> tuple[int, ...]:
@@ -112,6 +111,8 @@ def _importance(pod: PodInfo) -> tuple[int, ...]:
 
 
 def _place(plan: HolderPlan, pod: PodInfo, choices: _Choices) -> bool:
+    if pod.nominated_node in choices.allowed and plan.place(pod, pod.nominated_node, may_hold=False):
+        return True
     planned = (name for name, _ in plan.to_hold[choices.planned_holders_seen :])
     choices.with_cards += choices.allowed.intersection(planned)
     choices.planned_holders_seen = len(plan.to_hold)

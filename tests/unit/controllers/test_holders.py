@@ -7,7 +7,7 @@ import pytest
 
 from extender.errors import RejectedError
 from extender.kube.objects import ConfigMap, Metadata, Object
-from tests.builders import GPU, HOLDER, container, gpu_node, holder, pod, put, share
+from tests.builders import GPU, HOLDER, container, gpu_node, held, holder, pod, pod_info, put, share
 from tests.unit.controllers.leading import Leading
 
 REFUSED = {
@@ -114,6 +114,41 @@ def waiting(name="share", size="0.5", **rest):
 @pytest.mark.parametrize("path", ["/filter?from=scheduler", "/filter"])
 def test_no_more_cards_are_held_than_the_shares_need(serve, pods, holders, path):
     assert len(Holding(serve, gpu_node(cards=8), *pods, path=path).run().created) == holders
+
+
+@pytest.mark.parametrize("home", ["a", "b"])
+@pytest.mark.parametrize("ahead", range(6))
+def test_a_share_that_is_nominated_to_a_card_takes_no_room_on_another(serve, home, ahead):
+    probed = share("probed", status=REFUSED | {"nominatedNodeName": home})
+    others = [waiting(f"s{n}", priority=1 if n < ahead else -1) for n in range(5)]
+    leading = Holding(serve, *held("a", 1), *held("b", 1), gpu_node("c"))
+    put(leading.state, probed, *others)
+    for tree in (probed, *others):
+        leading.state.refused_pods.add(pod_info(tree).uid, [], 0)
+        leading.state.refused_pods.offer(pod_info(tree).uid, leading.state.refused_pods.bits_of("abc"), True)
+    assert leading.run().created == ["c"]
+
+
+@pytest.mark.parametrize("look", range(8))
+@pytest.mark.parametrize("home", ["a", "b"])
+def test_a_share_that_is_bound_while_we_plan_is_counted_once(serve, monkeypatch, home, look):
+    shares = [waiting(f"s{n}") for n in range(4)]
+    leading = Holding(serve, gpu_node("a"), gpu_node("b"), *shares)
+    put(leading.state, holder(on="a"), holder(on="b"))
+    ledger, looks = leading.state.ledger, count()
+
+    def binding_meanwhile(read):
+        def wrapper(*arguments):
+            if next(looks) == look:
+                for tree in shares[::3]:
+                    ledger.check_and_reserve(pod_info(tree), home)
+            return read(*arguments)
+
+        return wrapper
+
+    for name in ("columns", "node_with_promises", "holders"):
+        monkeypatch.setattr(ledger, name, binding_meanwhile(getattr(ledger, name)))
+    assert leading.run().created == []
 
 
 def test_curl_holds_no_card_where_the_scheduler_marks_its_calls(serve):
