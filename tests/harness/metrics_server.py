@@ -69,7 +69,8 @@ class MetricsServer:
         return self
 
     def __exit__(self, *error):
-        self._kubectl("delete", "-n", "kube-system", "-f", "-", body=self._objects())
+        # A controller may delete the Endpoints as soon as the Service has gone.
+        self._kubectl("delete", "--ignore-not-found", "-n", "kube-system", "-f", "-", body=self._objects())
         self._server.shutdown()
         self._server.server_close()
 
