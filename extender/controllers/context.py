@@ -22,6 +22,11 @@ class Context:
         """Only the leader writes, and only from a view that is synced and fresh."""
         return self.leadership.leads() and not self.state.freshness.trouble_for_writing()
 
+    def withdraw_nomination(self, pod: PodInfo) -> None:
+        if pod.pending and pod.nominated_node and not pod.pending.nomination_lapsed:
+            self.api.nominate(pod.namespace, pod.name, pod.pending.resource_version, None)
+        self.state.ledger.forget_nomination(pod.uid)
+
     def evict(self, pod: PodInfo, reason: str, message: str) -> None:
         """As kube-scheduler does. The condition tells a Job that the pod itself was not at fault."""
         condition = {

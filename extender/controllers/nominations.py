@@ -49,21 +49,19 @@ class NominationsController:
             return None
         if not self._preemptor.room_is_coming(pod, pod.nominated_node, by_allocatable_too=True):
             return UNMET_SECONDS
-        node = self._ledger.node_with_pods(pod.nominated_node, pod)
-        victims_remain = node and any(
-            each.terminating and each.priority < pod.priority for each in node.bound
+        node, victims_remain = (
+            self._ledger.node(pod.nominated_node, pod),
+            self._ledger.victims_are_leaving(pod),
         )
         is_being_bound = any(hold.pod.uid == pod.uid for hold in self._ledger.holds())
-        awaits_a_card = node and refusal(node.info, pod) is Reason.CARD_NOT_HELD
+        awaits_a_card = node and refusal(node, pod) is Reason.CARD_NOT_HELD
         # With the room there, only one of the scheduler's own checks can keep the pod out.
         return None if victims_remain or is_being_bound or awaits_a_card else UNUSED_SECONDS
 
     def _withdraw(self, pod: PodInfo) -> None:
         api = self._context.api
         with suppress(*GONE):
-            if pod.pending and not pod.pending.nomination_lapsed:
-                api.nominate(pod.namespace, pod.name, pod.pending.resource_version, None)
-            self._ledger.forget_nomination(pod.uid)
+            self._context.withdraw_nomination(pod)
             self._preemptor.abandon(pod)
             subjects = {"pod": pod.full_name, "node": pod.nominated_node}
             log.info("%s no longer waits for room on %s", pod.full_name, pod.nominated_node, extra=subjects)

@@ -13,6 +13,7 @@ from extender.controllers.context import Context
 from extender.controllers.requeue import UNKNOWN_POD_SECONDS
 from extender.errors import GONE, ApiError, NotReadyError
 from extender.fit.pod_info import PodInfo
+from extender.scheduling.alternatives import Alternatives
 from extender.scheduling.preempt import Plan, Preemptor
 from extender.state.refused_pods import Attempt
 
@@ -44,6 +45,7 @@ class PreemptionController:
             context.state.refused_pods,
             context.state.clock,
         )
+        self._alternatives = Alternatives(context.state)
         self._current: _Preemption | None = None
         self._hopeless: set[Hashable] = set()
         self._cards_coming: dict[Hashable, bool] = {}
@@ -97,7 +99,7 @@ class PreemptionController:
             self._awaiting_victims.add(attempt)
             return
         try_again = self._is_outdated(pod, attempt) if plan else self._preemptor.was_put_off(pod)
-        if (plan or try_again) and self._preemptor.may_get_room_beyond_the_sample(pod):
+        if (plan or try_again) and self._alternatives.may_get_room_beyond_the_sample(pod):
             return
         if try_again:
             self._preemptor.abandon(pod)
@@ -117,15 +119,15 @@ class PreemptionController:
 
     def _awaits_a_card(self, pod: PodInfo, attempt: Attempt) -> bool:
         """A share that could evict others does so only once no card is left to hold."""
-        shape = pod.cpu, pod.share, pod.priority, attempt.nodes | attempt.beyond
+        shape = pod.cpu, pod.share, pod.priority, attempt.usable
         if shape not in self._cards_coming:
             has_victims = bool(self._ledger.nodes_with_pods_below(pod.priority))
-            self._cards_coming[shape] = has_victims and self._preemptor.card_is_coming(pod, attempt)
+            self._cards_coming[shape] = has_victims and self._alternatives.card_is_coming(pod, attempt)
         return self._cards_coming[shape]
 
     def _is_only_held_up(self, pod: PodInfo, attempt: Attempt) -> bool:
         """Room that is held for a pod with volumes may be free again in a moment, or be taken for good."""
-        names = self._preemptor.held_nodes(attempt)
+        names = self._alternatives.held_nodes(attempt)
         if names and self._clock.now() - attempt.open_since < ATTEMPT_SECONDS / 2:
             return True
         return any(self._preemptor.room_is_coming(pod, name) for name in names)
@@ -138,7 +140,7 @@ class PreemptionController:
     def _is_outdated(self, pod: PodInfo, attempt: Attempt) -> bool:
         fits_now = self._ledger.judge(pod, self._refused.nodes_of(attempt)).fitting.any()
         is_old = self._clock.now() - attempt.at > ATTEMPT_SECONDS
-        return bool(fits_now) or is_old or self._preemptor.has_room_beyond_the_sample(pod)
+        return bool(fits_now) or is_old or self._alternatives.has_room_beyond_the_sample(pod)
 
     def _begin(self, pod: PodInfo, attempt: Attempt, plan: Plan) -> bool:
         """The nomination goes first. It holds the room, and fails if the pod has changed or is bound."""

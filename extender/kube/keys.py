@@ -62,3 +62,6 @@ MIG_ENABLED = "node-role.kubernetes.io/mig-enabled"
 GKE_MIG_SIZE = "cloud.google.com/gke-gpu-partition-size"
 SHARING_STRATEGIES = ("nvidia.com/gpu.sharing-strategy", "cloud.google.com/gke-gpu-sharing-strategy")
 SLICES_PER_CARD = ("nvidia.com/gpu.replicas", "cloud.google.com/gke-max-shared-clients-per-gpu")
+
+# The field of an affinity that has its hard terms.
+REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"

@@ -2,7 +2,7 @@
 
 from msgspec import Struct, field
 
-from extender.kube.keys import SELECTED_NODE
+from extender.kube.keys import REQUIRED, SELECTED_NODE
 
 # The API server sends strings; people also write numbers.
 Quantity = str | int | float
@@ -101,7 +101,7 @@ class _Preferences(Fields, frozen=True):
 
 
 class _PodAffinity(_Preferences, frozen=True):
-    required: tuple[_Term, ...] = field(default=(), name="requiredDuringSchedulingIgnoredDuringExecution")
+    required: tuple[_Term, ...] = field(default=(), name=REQUIRED)
 
 
 class NodeTerm(Fields, frozen=True):
@@ -119,7 +119,7 @@ class _WeightedTerm(Fields, frozen=True):
 
 
 class NodeAffinity(Fields, frozen=True):
-    required: _NodeTerms | None = field(default=None, name="requiredDuringSchedulingIgnoredDuringExecution")
+    required: _NodeTerms | None = field(default=None, name=REQUIRED)
     terms: tuple[_WeightedTerm, ...] = field(
         default=(), name="preferredDuringSchedulingIgnoredDuringExecution"
     )

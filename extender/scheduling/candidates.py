@@ -15,6 +15,7 @@ from extender.fit.pod_info import PodInfo
 from extender.fit.verdict import within_allocatable
 from extender.kube.selectors import matches
 from extender.state.cluster import ClusterState
+from extender.state.ledger import Ledger
 
 
 class Room(NamedTuple):
@@ -38,7 +39,7 @@ class Candidates:
             verdicts = self._ledger.judge(pod, self._names)
             roomy = within_allocatable(verdicts.nodes, pod) & verdicts.with_room
             now, later = (
-                self.allowed(pod, list(compress(self._names, (roomy & each).tolist())))
+                allowed_nodes(self._ledger, pod, list(compress(self._names, (roomy & each).tolist())))
                 for each in (verdicts.fitting, ~verdicts.fitting)
             )
             self._room[shape] = Room(self._bits_of(now), self._bits_of(later))
@@ -48,26 +49,29 @@ class Candidates:
         """Whatever our own rules say."""
         if (shape := shape_of(pod)) not in self._usable:
             passing = within_allocatable(self._ledger.columns(self._names, pod), pod).tolist()
-            self._usable[shape] = self._bits_of(self.allowed(pod, list(compress(self._names, passing))))
+            self._usable[shape] = self._bits_of(
+                allowed_nodes(self._ledger, pod, list(compress(self._names, passing)))
+            )
         return self._usable[shape]
 
-    def allowed(self, pod: PodInfo, names: list[str]) -> list[str]:
-        """However full they are."""
-        if not (pending := pod.pending):
-            return []
 
-        @cache
-        def is_replica(labels: bytes) -> bool:
-            return any(matches(selector, decode(labels)) for selector in pending.apart_from)
+def allowed_nodes(ledger: Ledger, pod: PodInfo, names: list[str]) -> list[str]:
+    """Those that the pod may go to, however full they are."""
+    if not (pending := pod.pending):
+        return []
 
-        def has_a_replica(name: str) -> bool:
-            nominated = (each for each in self._ledger.nominated_to(name) if each.uid != pod.uid)
-            others = chain(self._ledger.pods_on(name), nominated)
-            return any(each.namespace == pod.namespace and is_replica(each.labels_json) for each in others)
+    @cache
+    def is_replica(labels: bytes) -> bool:
+        return any(matches(selector, decode(labels)) for selector in pending.apart_from)
 
-        nodes = self._ledger.node_objects(names)
-        names = [node.metadata.name for node in nodes if not pending.placement.why_not(node)]
-        return [name for name in names if not has_a_replica(name)] if pending.apart_from else names
+    def has_a_replica(name: str) -> bool:
+        nominated = (each for each in ledger.nominated_to(name) if each.uid != pod.uid)
+        others = chain(ledger.pods_on(name), nominated)
+        return any(each.namespace == pod.namespace and is_replica(each.labels_json) for each in others)
+
+    nodes = ledger.node_objects(names)
+    names = [node.metadata.name for node in nodes if not pending.placement.why_not(node)]
+    return [name for name in names if not has_a_replica(name)] if pending.apart_from else names
 
 
 def shape_of(pod: PodInfo) -> Hashable:

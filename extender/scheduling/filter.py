@@ -129,4 +129,6 @@ class Filter:
 
 def _log_refusal(pod: PodInfo, refused: dict[Reason, list[str]]) -> None:
     counts = ", ".join(f"{len(nodes)} {reason_text(why, pod.problems)}" for why, nodes in refused.items())
-    log.info("refused %s on every node: %s", pod.full_name, counts, extra={"pod": pod.full_name})
+    log.info(
+        "refused %s on every node that was sent: %s", pod.full_name, counts, extra={"pod": pod.full_name}
+    )

@@ -12,14 +12,12 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from extender.cpu.formula import pinned_milli
-from extender.fit.columns import Columns
 from extender.fit.disruption import DisruptionCheck
 from extender.fit.node_info import Requested
 from extender.fit.pod_info import PodInfo
-from extender.fit.reasons import Reason
-from extender.fit.verdict import has_room, judge, within_allocatable
+from extender.fit.verdict import has_room
 from extender.fit.victims import Harm, extra_victims, harm_of
-from extender.scheduling.candidates import Candidates
+from extender.scheduling.alternatives import Alternatives
 from extender.state.cluster import ClusterState
 from extender.state.ledger import NodeWithPods
 from extender.state.refused_pods import Attempt
@@ -68,7 +66,7 @@ class _Proposal:
 
 class Preemptor:
     def __init__(self, state: ClusterState) -> None:
-        self._state, self._ledger = state, state.ledger
+        self._state, self._ledger, self._alternatives = state, state.ledger, Alternatives(state)
         # Held while victims are chosen, so that the scheduler and we never both preempt for one pod.
         self._lock = threading.Lock()
         self._proposals: dict[str, _Proposal] = {}
@@ -76,24 +74,21 @@ class Preemptor:
     def preempt(self, pod: PodInfo, candidates: dict[str, Victims]) -> dict[str, Victims]:
         """The scheduler's call. A node is dropped where evictions would be in vain."""
         self._state.freshness.require(for_preemption=True)
+        others = self._alternatives
         with self._lock:
-            if self.has_room_beyond_the_sample(pod) or self.may_get_room_beyond_the_sample(pod):
-                self._propose(pod, {}, put_off=True)
-                return {}
+            if others.has_room_beyond_the_sample(pod) or others.may_get_room_beyond_the_sample(pod):
+                return self._put_off(pod)
             if pod.holder or self._is_waiting_for_victims(pod) or self._holders_give_way(pod, candidates):
                 return {}
-            if (attempt := self._state.refused_pods.open_attempt(pod.uid)) and self.card_is_coming(
-                pod, attempt
-            ):
-                self._propose(pod, {}, put_off=True)
-                return {}
+            attempt = self._state.refused_pods.open_attempt(pod.uid)
+            if attempt and others.card_is_coming(pod, attempt):
+                return self._put_off(pod)
             pdbs = self._state.disruption_budgets.snapshot()
             completed = {node: self._complete(pod, node, given, pdbs) for node, given in candidates.items()}
             # A node without victims would abort the whole preemption.
             answer = {node: victims for node, victims in completed.items() if victims and victims.priorities}
             if answer and self._we_can_do_better(pod, answer, pdbs):
-                self._propose(pod, {}, put_off=True)
-                return {}
+                return self._put_off(pod)
             self._propose(pod, answer)
             return answer
 
@@ -131,32 +126,6 @@ class Preemptor:
     def was_put_off(self, pod: PodInfo) -> bool:
         return self._proposal(pod).put_off
 
-    def has_room_beyond_the_sample(self, pod: PodInfo) -> bool:
-        if not (search := self._state.searches.get(pod.uid)):
-            return False
-        room = Candidates(self._state).room_for(pod)
-        return bool((room.now | room.with_a_holder) & ~search.ruled_out)
-
-    def may_get_room_beyond_the_sample(self, pod: PodInfo) -> bool:
-        """Whether it would fit but for a probe that may fail, or a pod with volumes that may go elsewhere."""
-        if not (search := self._state.searches.get(pod.uid)):
-            return False
-        names = self._state.searches.probed_nodes(but=pod.uid) | self._unpicked_nodes()
-        names.difference_update(self._state.refused_pods.names_in(search.ruled_out))
-        allowed = Candidates(self._state, []).allowed(pod, list(names))
-        nodes = Columns.of([self._ledger.node(name) for name in allowed])
-        return bool((judge(nodes, pod).with_room & within_allocatable(nodes, pod)).any())
-
-    def card_is_coming(self, pod: PodInfo, attempt: Attempt) -> bool:
-        """Whether a share needs no victims, but only a holder."""
-        names = self._state.refused_pods.names_in(attempt.nodes | attempt.beyond) if pod.share else []
-        return bool(names) and Reason.CARD_NOT_HELD in self._ledger.judge(pod, names).refused
-
-    def held_nodes(self, attempt: Attempt) -> set[str]:
-        """Those where room is held for a pod with volumes that may yet go elsewhere."""
-        held = self._unpicked_nodes()
-        return held.intersection(self._state.refused_pods.nodes_of(attempt)) if held else set()
-
     def abandon(self, pod: PodInfo) -> None:
         with self._lock:
             self._proposals.pop(pod.uid, None)
@@ -173,8 +142,9 @@ class Preemptor:
         too_much = by_allocatable_too and pod.cpu.total_milli and requested > later.cpu.allocatable_milli
         return not too_much and has_room(later, pod)
 
-    def _unpicked_nodes(self) -> set[str]:
-        return {name for hold in self._ledger.holds() if not hold.is_picked for name in hold.nodes}
+    def _put_off(self, pod: PodInfo) -> dict[str, Victims]:
+        self._propose(pod, {}, put_off=True)
+        return {}
 
     def _proposal(self, pod: PodInfo) -> _Proposal:
         proposal = self._proposals.get(pod.uid)
@@ -218,7 +188,7 @@ class Preemptor:
         attempt = self._state.refused_pods.open_attempt(pod.uid)
         if not attempt or self._state.clock.now() - attempt.at > _SAME_ATTEMPT_SECONDS or pod.nominated_node:
             return False
-        if any(self.room_is_coming(pod, name) for name in self.held_nodes(attempt)):
+        if any(self.room_is_coming(pod, name) for name in self._alternatives.held_nodes(attempt)):
             return True
         theirs = min(harm_of(each.priorities.values(), each.violations) for each in answer.values())
         plan = self._best_plan(pod, attempt, pdbs)

@@ -70,7 +70,8 @@ class Ledger:
 
     def put_node(self, node: Node) -> None:
         with self._lock:
-            name, before = node.metadata.name, self._cache.node(node.metadata.name)
+            name = node.metadata.name
+            before = self._cache.node(name) if self._nominations.has_excuses else None
             self._cache.put_node(node, info := self._read(node))
             if before and (gained := info.holding(before.requested).free_milli - before.free_milli) > 0:
                 self._nominations.reduce_excuses(name, gained)
@@ -216,6 +217,12 @@ class Ledger:
     def nodes_with_pods_below(self, priority: float) -> set[str]:
         with self._lock:
             return self._cache.priorities.nodes_below(priority)
+
+    def victims_are_leaving(self, pod: PodInfo) -> bool:
+        """Whether a pod of lower priority is terminating on the node that this one is nominated to."""
+        return any(
+            each.terminating and each.priority < pod.priority for each in self.pods_on(pod.nominated_node)
+        )
 
     def assume_probe(self, uid: str, name: str) -> None:
         """It holds room from now, and not only once the watch has brought it."""

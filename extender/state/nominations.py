@@ -54,6 +54,10 @@ class Nominations:
         if excess_milli or pod.uid in self._excused:
             self._excused.setdefault(pod.uid, {})[name] = excess_milli
 
+    @property
+    def has_excuses(self) -> bool:
+        return bool(self._excused)
+
     def excused_milli(self, pod: PodInfo, name: str) -> int:
         return self._excused.get(pod.uid, {}).get(name, 0)
 

@@ -34,6 +34,10 @@ class Attempt:
     open_since: float  # In a busy cluster, tries follow each other faster than we would wait for one to end.
     beyond: int = 0  # Outside its sample, these would pass as far as we can tell.
 
+    @property
+    def usable(self) -> int:
+        return self.nodes | self.beyond
+
 
 class RefusedPods:
     def __init__(self, clock: Clock, on_renumbering: Callable[[], None] = lambda: None) -> None:

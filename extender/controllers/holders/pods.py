@@ -155,9 +155,7 @@ def _spec(node: str, priority_class: str) -> Tree:
     term = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": [node]}]}
     return {
         "priorityClassName": priority_class,
-        "affinity": {
-            "nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [term]}}
-        },
+        "affinity": {"nodeAffinity": {keys.REQUIRED: {"nodeSelectorTerms": [term]}}},
         # It must stay for as long as any share does.
         "tolerations": [{"operator": "Exists"}],
         "terminationGracePeriodSeconds": GRACE_SECONDS,

@@ -36,10 +36,8 @@ class PlaceholdersController:
 
     def _is_only_probed(self, pod: PodInfo) -> bool:
         """A probe may well fail, so the node that is being made is still wanted."""
-        if not self._context.state.searches.get(pod.uid):
-            return False
-        others = self._context.state.ledger.pods_on(pod.nominated_node)
-        return not any(each.terminating and each.priority < pod.priority for each in others)
+        state = self._context.state
+        return bool(state.searches.get(pod.uid)) and not state.ledger.victims_are_leaving(pod)
 
     def _is_ours(self, pod: PodInfo) -> bool:
         """Another scheduler, such as KAI, asks for its own."""

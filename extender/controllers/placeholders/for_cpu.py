@@ -23,7 +23,7 @@ class CpuPlaceholders:
                 self._provide(waiting[uid], attempts[uid], pods.existing.get(uid))
 
     def _provide(self, pod: PodInfo, attempt: Attempt, placeholder: PodInfo | None) -> None:
-        nodes = self._ledger.columns(self._refused.names_in(attempt.nodes | attempt.beyond), pod)
+        nodes = self._ledger.columns(self._refused.names_in(attempt.usable), pod)
         cpu_milli = placeholder_milli(nodes, pod)
         if placeholder and (not cpu_milli or placeholder.cpu.total_milli <= nodes["unrequested_milli"].max()):
             self._pods.delete(placeholder)  # To an autoscaler it now fits. The next is made larger.

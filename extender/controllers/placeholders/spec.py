@@ -8,11 +8,11 @@ from extender.fit.columns import Columns
 from extender.fit.pod_info import PodInfo
 from extender.kube import keys
 from extender.kube.decoding import convert, dig
+from extender.kube.keys import REQUIRED
 from extender.kube.objects import PodSpec, Selector
 from extender.kube.quantities import cpu_text, resource_milli
 from extender.kube.requests import peak
 
-_REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 _COPIED = ("schedulerName", "priorityClassName", "nodeSelector", "tolerations")
 
 
@@ -32,7 +32,7 @@ def placeholder_spec(
 ) -> Tree | None:
     """`volumes` are the pod's PersistentVolumes. None if the pod is tied to nodes that exist."""
     spec, affinity = pod["spec"], _affinity(pod, volumes, pool)
-    terms = dig(affinity, "nodeAffinity", _REQUIRED).get("nodeSelectorTerms")
+    terms = dig(affinity, "nodeAffinity", REQUIRED).get("nodeSelectorTerms")
     if keys.HOSTNAME in spec.get("nodeSelector", {}) or (terms and all(map(_names_nodes, terms))):
         return None
     others = _other_requests(spec) | ({keys.GPU: str(gpus)} if gpus else {})
@@ -71,13 +71,13 @@ def _affinity(pod: Tree, volumes: list[Tree], pool: Selector | None) -> Tree:
     ]
     for theirs in [*required, pool and [{"matchExpressions": to_builtins(pool.match_expressions)}]]:
         if theirs:
-            ours = dig(affinity, "nodeAffinity", _REQUIRED).get("nodeSelectorTerms") or [{}]
-            affinity["nodeAffinity"][_REQUIRED] = {
+            ours = dig(affinity, "nodeAffinity", REQUIRED).get("nodeSelectorTerms") or [{}]
+            affinity["nodeAffinity"][REQUIRED] = {
                 "nodeSelectorTerms": [_both(a, b) for a in ours for b in theirs]
             }
     for kind in ("podAffinity", "podAntiAffinity"):
-        if terms := dig(source, kind).get(_REQUIRED):
-            affinity[kind] = {_REQUIRED: [_from_another_namespace(term, namespace) for term in terms]}
+        if terms := dig(source, kind).get(REQUIRED):
+            affinity[kind] = {REQUIRED: [_from_another_namespace(term, namespace) for term in terms]}
     return affinity
 
 

@@ -12,7 +12,7 @@ from extender.fit.pod_info import PodInfo
 from extender.fit.score import appeal
 from extender.kube.keys import ZONE
 from extender.kube.objects import Node
-from extender.scheduling.candidates import Candidates, shape_of
+from extender.scheduling.candidates import allowed_nodes, shape_of
 from extender.scheduling.preempt import Preemptor
 from extender.state.searches import Search
 
@@ -23,7 +23,7 @@ _REMEMBERED_SHAPES = 256
 
 class Choice:
     def __init__(self, context: Context, preemptor: Preemptor) -> None:
-        self._state, self._settings, self._preemptor = context.state, context.settings, preemptor
+        self._settings, self._preemptor = context.settings, preemptor
         self._ledger, self._names_in = context.state.ledger, context.state.refused_pods.names_in
         # To find no victims takes a look at every node. Here is the ledger's generation at the last.
         self._without_victims: dict[Hashable, int] = {}
@@ -79,7 +79,7 @@ class Choice:
         names = list(self._ledger.nodes_with_pods_below(pod.priority).intersection(among))
         nodes = self._ledger.columns(names, pod)
         large_enough = (nodes.need_milli(pod.cpu) <= nodes["total_milli"]).tolist()
-        return set(Candidates(self._state, names).allowed(pod, list(compress(names, large_enough))))
+        return set(allowed_nodes(self._ledger, pod, list(compress(names, large_enough))))
 
     def _zones(self, nodes: int) -> set[str | None]:
         return {node.metadata.labels.get(ZONE) for node in self._ledger.node_objects(self._names_in(nodes))}

@@ -170,9 +170,7 @@ class ProbesController:
     def _withdraw(self, pod: PodInfo) -> None:
         """The scheduler has mostly done so itself. Should both fail, controllers/nominations.py does."""
         with suppress(*GONE):
-            if pod.pending and pod.nominated_node and not pod.pending.nomination_lapsed:
-                self._context.api.nominate(pod.namespace, pod.name, pod.pending.resource_version, None)
-            self._ledger.forget_nomination(pod.uid)
+            self._context.withdraw_nomination(pod)
 
     def _requeue(self, pod: PodInfo) -> None:
         with suppress(*GONE):

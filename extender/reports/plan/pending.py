@@ -14,11 +14,10 @@ from extender.fit.node_info import NodeInfo
 from extender.fit.pod_info import PodInfo, pod_info_of
 from extender.fit.verdict import judge, within_allocatable
 from extender.kube.decoding import convert, dig
+from extender.kube.keys import REQUIRED
 from extender.kube.objects import Pod
 from extender.kube.placement import Placement, placement_of
 from extender.state.ledger import NodeState
-
-_REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 
 
 def _at_ratio(node: NodeInfo, planned: float | None) -> NodeInfo:
@@ -98,6 +97,6 @@ def _has_other_needs(pod: Pod, info: PodInfo, spec: dict[str, Any]) -> bool:
         or spec.get("resourceClaims")
         or resources - {"cpu", "memory"}
         or any(port.get("hostPort") for each in containers for port in each.get("ports") or ())
-        or any(dig(spec, "affinity", kind).get(_REQUIRED) for kind in ("podAffinity", "podAntiAffinity"))
+        or any(dig(spec, "affinity", kind).get(REQUIRED) for kind in ("podAffinity", "podAntiAffinity"))
         or any(each.when_unsatisfiable == "DoNotSchedule" for each in pod.spec.topology_spread_constraints)
     )

@@ -82,6 +82,9 @@ class Leading(FakeApi):
     def requeue_short_of_resources(self, namespace, name, uid):
         self.requeued.append(name)
 
+    def finished_pods(self, namespace, label):
+        return []
+
     def get_lease(self, namespace, name):
         self._fail("get_lease")
         return Lease(spec=self.lease)

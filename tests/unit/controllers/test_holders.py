@@ -73,9 +73,6 @@ class Holding(Leading):
             self._holders[name]["metadata"]["annotations"] |= annotations
             put(self.state, self._holders[name])
 
-    def finished_pods(self, namespace, label):
-        return []
-
     def taints(self):
         return [each["key"] for each in self.nodes["gpu"]["spec"].get("taints", [])]
 

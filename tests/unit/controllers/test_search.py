@@ -25,8 +25,10 @@ def roomy(name, cores=8, **rest):
 class Sampling(Leading):
     """Its samples never have more than the small nodes, so only a probe finds another."""
 
-    def __init__(self, serve, *trees):
-        super().__init__(serve, *(node(name, 3, 2) for name in SMALL), *trees, publish_allocatable=False)
+    def __init__(self, serve, *trees, **settings):
+        super().__init__(
+            serve, *(node(name, 3, 2) for name in SMALL), *trees, publish_allocatable=False, **settings
+        )
         self.watching, self._window, self.nominated = False, cycle(SMALL), {}
         self.run(0.1)
 
@@ -197,6 +199,18 @@ def test_a_placeholder_must_outgrow_the_nodes_beyond_the_sample_too(serve):
     leader.tries(wanted())
     (attempt,) = leader.run().state.refused_pods.unhelped_attempts().values()
     assert "far" in leader.state.refused_pods.names_in(attempt.beyond)
+
+
+@pytest.mark.parametrize(
+    ("others", "deleted"), [([], []), ([terminating(pod("low", on="far"))], ["stand-in"])]
+)
+def test_a_placeholder_stays_during_a_probe_unless_victims_leave_there(serve, others, deleted):
+    leader = Sampling(serve, roomy("far"), *others, helper_namespace="default", helper_image="image")
+    stand_in = pod("stand-in", 100, labels={"fit-extender/placeholder-for": "default/wanted"})
+    leader.refuses(urgent := wanted(priority=9))
+    put(leader.state, stand_in)
+    leader.tries(urgent)
+    assert (leader.probes, leader.evicted) == (["far"], deleted)
 
 
 def test_a_probe_is_not_excused_the_excess_of_a_ratio_that_falls_meanwhile(serve):

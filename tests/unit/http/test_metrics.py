@@ -10,7 +10,7 @@ def test_metrics_and_logs_tell_of_refusals_and_binds(serve, caplog):
         served.verdicts(pod("large", 40))
     served.bind("small", "node")
     assert caplog.messages == [
-        "refused default/large on every node: 1 node overcommitment insufficient cpu",
+        "refused default/large on every node that was sent: 1 node overcommitment insufficient cpu",
         "bound default/small to node",
     ]
     metrics = served.client.get("/metrics").text
