@@ -17,29 +17,40 @@ from tests.harness.processes import run_extender, wait_for
 pytestmark = [pytest.mark.installed, pytest.mark.kubelet]
 LOAD_RATIO = "fit-extender/load-ratio"
 COUNTERS = "node_cpu_usage_seconds", "pod_cpu_usage_seconds"
+SCRAPE_SECONDS = 10
 
 
 class Scraper:
-    """As metrics-server does: the rate between the last two readings of the kubelet's counters."""
+    """As metrics-server does: the rate between the kubelet's last two readings, ready before it is asked."""
 
     def __init__(self, worker):
-        self._worker, self._lock, self._last, self._rates = worker, threading.Lock(), {}, {}
+        self._worker, self._last, self._rates = worker, {}, {}
+        self._done, self._thread = threading.Event(), threading.Thread(target=self._run)
+
+    def __enter__(self):
+        self._thread.start()
+        return self
+
+    def __exit__(self, *error):
+        self._done.set()
+        self._thread.join()
 
     def __call__(self):
+        return [
+            pod_metrics(name, rate, namespace) if name else node_metrics(self._worker.name, rate)
+            for (name, namespace), rate in self._rates.copy().items()
+        ]
+
+    def _run(self):
         path = f"/api/v1/nodes/{self._worker.name}/proxy/metrics/resource"
-        with self._lock:
-            families = text_string_to_metric_families(
-                self._worker.sandbox.kubectl("get", "--raw", path).stdout
-            )
+        while not self._done.wait(SCRAPE_SECONDS):
+            text = self._worker.sandbox.kubectl("get", "--raw", path, check=False).stdout
+            families = text_string_to_metric_families(text)
             for each in (one for family in families if family.name in COUNTERS for one in family.samples):
                 key = each.labels.get("pod"), each.labels.get("namespace")
                 if (last := self._last.setdefault(key, each)).timestamp < each.timestamp:
                     self._rates[key] = max(each.value - last.value, 0) / (each.timestamp - last.timestamp)
                     self._last[key] = each
-            return [
-                pod_metrics(name, rate, namespace) if name else node_metrics(self._worker.name, rate)
-                for (name, namespace), rate in self._rates.items()
-            ]
 
 
 def test_busy_loops_bring_the_ratio_down_and_it_comes_back(request, tmp_path):
@@ -55,7 +66,10 @@ def test_busy_loops_bring_the_ratio_down_and_it_comes_back(request, tmp_path):
         def in_time(condition, what):
             return wait_for(condition, what, timeout=1200, interval=5)
 
-        with MetricsServer(sandbox.kubectl, Authority(tmp_path), Scraper(worker), "10.250.0.1"):
+        with (
+            Scraper(worker) as scraper,
+            MetricsServer(sandbox.kubectl, Authority(tmp_path), scraper, "10.250.0.1"),
+        ):
             sandbox.kubectl("taint", "node", worker.name, f"{MANAGED}:NoSchedule", "--overwrite")
             sandbox.kubectl("annotate", "node", worker.name, f"{POLICY}=static", f"{RATIO}=2", "--overwrite")
             try:
@@ -72,9 +86,8 @@ def test_busy_loops_bring_the_ratio_down_and_it_comes_back(request, tmp_path):
                 assert in_time(sandbox.outcome, "the new pod to be refused") == 2
                 assert "insufficient cpu" in refusal_of(sandbox.get("pod", "new")).lower()
                 report = run_extender("nodes", worker.name, "-o", "json", "--kubeconfig", kubeconfig).stdout
-                assert max(json.loads(report)["pods"], key=lambda each: each["used_milli"] or 0)[
-                    "name"
-                ].endswith("/busy")
+                used = {each["name"]: each["used_milli"] or 0 for each in json.loads(report)["pods"]}
+                assert max(used, key=used.get).endswith("/busy"), used
 
                 sandbox.kubectl("exec", "busy", "--", "touch", "/tmp/stop")
                 in_time(lambda: sandbox.outcome() == 3, "the new pod to land")
