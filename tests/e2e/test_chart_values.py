@@ -89,8 +89,8 @@ def test_the_api_server_accepts_it_all(objects, cluster):
 
 def test_a_webhook_that_is_short_of_cpu_is_given_time(objects):
     (container,) = pod_of(objects, "webhook")["spec"]["containers"]
-    probes = container["startupProbe"], container["livenessProbe"]
-    assert [each["failureThreshold"] * each.get("periodSeconds", 10) for each in probes] == [600, 60]
+    probe = container["startupProbe"]
+    assert (probe["failureThreshold"] * probe["periodSeconds"], "livenessProbe" in container) == (600, False)
 
 
 def test_labels_and_annotations(objects):

@@ -99,3 +99,4 @@ def test_busy_loops_bring_the_ratio_down_and_it_comes_back(request, tmp_path):
                 sandbox.kubectl("annotate", "node", worker.name, f"{POLICY}-", f"{RATIO}-")
                 eventually(lambda: RAISED not in notes(), "the real figure")
                 sandbox.kubectl("taint", "node", worker.name, f"{MANAGED}-")
+                worker.await_chart()

@@ -92,4 +92,12 @@ class Worker:
             leaving = any("deletionTimestamp" in each["metadata"] for each in pods)
             return not leaving and all(each["status"].get("readyReplicas") == 2 for each in deployments)
 
+        def admits_a_share():
+            tree = self.pod("share", notes={"gpu-fraction": "0.5"})
+            return not self.sandbox.kubectl(
+                "create", "--dry-run=server", "-f", "-", body=tree, check=False
+            ).returncode
+
         eventually(ready, "the chart's pods to be ready")
+        # Its endpoints follow later, and its first answers are slow.
+        eventually(admits_a_share, "the webhook to answer")

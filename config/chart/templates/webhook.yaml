@@ -64,6 +64,7 @@ spec:
           ports:
             - {name: webhook, containerPort: {{ include "fit.webhookPort" . }}}
           # With no CPU request it is slow on a hot node, where a restart would only make that worse.
+          # So it has no liveness probe either. gunicorn replaces a worker that hangs.
           startupProbe:
             httpGet: {path: /healthz, port: {{ include "fit.webhookPort" . }}, scheme: HTTPS}
             periodSeconds: 2
@@ -73,10 +74,6 @@ spec:
             httpGet: {path: /readyz, port: {{ include "fit.webhookPort" . }}, scheme: HTTPS}
             periodSeconds: 2
             timeoutSeconds: 3
-          livenessProbe:
-            httpGet: {path: /healthz, port: {{ include "fit.webhookPort" . }}, scheme: HTTPS}
-            timeoutSeconds: 10
-            failureThreshold: 6
           lifecycle:
             # Until the API server has stopped sending to this replica.
             preStop:
