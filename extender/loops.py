@@ -11,6 +11,8 @@ from extender.errors import ExtenderError
 
 log = logging.getLogger(__name__)
 
+# For a quick loop that has found nothing to do. Each waking costs the scheduler's calls a little.
+IDLE_PAUSE_SECONDS = 0.25
 _FIRST_BACK_OFF_SECONDS, _LONGEST_BACK_OFF_SECONDS = 0.1, 4.0
 
 

@@ -48,7 +48,7 @@ class AllocatableController:
         self._histories: dict[str, _History] = {}
         self._prune_at = 0.0
 
-    def reconcile(self) -> None:
+    def reconcile(self) -> float | None:
         if self._clock.now() >= self._prune_at:
             self._prune_at = self._clock.now() + _PRUNE_SECONDS
             names = self._context.state.ledger.node_names()
@@ -56,7 +56,7 @@ class AllocatableController:
         for name in self._postponed.take_due():
             self._histories.setdefault(name, _History()).has_waited = True
             self._queue.add(name)
-        self._queue.work(self._reconcile_node)
+        return self._queue.work(self._reconcile_node)
 
     def _reconcile_node(self, node: NodeState) -> Outcome:
         cpu, metadata = node.info.cpu, node.node.metadata

@@ -23,7 +23,7 @@ from extender.controllers.holders import idle, lost, pods, starting, waiting
 from extender.controllers.placeholders import controller as placeholders
 from extender.controllers.search import ahead, probes
 from extender.kube.api import Api
-from extender.loops import Runner
+from extender.loops import IDLE_PAUSE_SECONDS, Runner
 from extender.scheduling.service import Scheduling
 from extender.settings import DEFAULT_SCHEDULER
 
@@ -31,7 +31,8 @@ _BINDS_IN_DOUBT_SECONDS = 0.5
 
 
 class Controller(Protocol):
-    def reconcile(self) -> None: ...
+    def reconcile(self) -> float | None:
+        """One round. It may return the seconds until the next, in place of its interval."""
 
 
 class WhileLeading:
@@ -41,12 +42,12 @@ class WhileLeading:
         self._context, self._create = context, create
         self._controller: Controller | None = None
 
-    def __call__(self) -> None:
+    def __call__(self) -> float | None:
         if not self._context.may_write():
             self._controller = None
-            return
+            return IDLE_PAUSE_SECONDS
         self._controller = self._controller or self._create()
-        self._controller.reconcile()
+        return self._controller.reconcile()
 
 
 def add_controllers(runner: Runner, scheduling: Scheduling, api: Api, registry: CollectorRegistry) -> None:

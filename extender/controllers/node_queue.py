@@ -5,10 +5,12 @@ from enum import Enum, auto
 
 from extender.controllers.context import Context
 from extender.errors import ApiError, ConflictError, NoAnswerError, NotFoundError, ThrottledError
+from extender.loops import IDLE_PAUSE_SECONDS
 from extender.state.ledger import NodeState
 
 WRITES_PER_ROUND = 10
 RETRY_SECONDS = 2.0
+_BACKLOG_PAUSE_SECONDS = 0.01
 
 
 class Outcome(Enum):
@@ -30,8 +32,8 @@ class NodeQueue:
     def add(self, name: str) -> None:
         self._queued[name] = None
 
-    def work(self, reconcile: Callable[[NodeState], Outcome]) -> None:
-        """One round. Nodes that are below their requests go first."""
+    def work(self, reconcile: Callable[[NodeState], Outcome]) -> float | None:
+        """One round, and the pause that should follow. Nodes that are below their requests go first."""
         self._generation, changed = self._ledger.changed_since(self._generation)
         urgent = [name for name in changed if self._is_below_requests(name)]
         self._queued = dict.fromkeys([*urgent, *self._queued, *changed])
@@ -54,6 +56,9 @@ class NodeQueue:
             writes += outcome is Outcome.WRITTEN
         if failure:
             raise failure
+        if writes == WRITES_PER_ROUND:
+            return _BACKLOG_PAUSE_SECONDS
+        return None if self._queued else IDLE_PAUSE_SECONDS
 
     def _is_below_requests(self, name: str) -> bool:
         node = self._ledger.node(name)

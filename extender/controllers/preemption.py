@@ -13,6 +13,7 @@ from extender.controllers.context import Context
 from extender.controllers.requeue import UNKNOWN_POD_SECONDS
 from extender.errors import GONE, ApiError, NotReadyError
 from extender.fit.pod_info import PodInfo
+from extender.loops import IDLE_PAUSE_SECONDS
 from extender.scheduling.alternatives import Alternatives
 from extender.scheduling.preempt import Plan, Preemptor
 from extender.state.refused_pods import Attempt
@@ -56,19 +57,20 @@ class PreemptionController:
             pod for pod in self._ledger.pending_pods() if _is_refused(pod) and pod.uid not in unhelped
         ]
 
-    def reconcile(self) -> None:
+    def reconcile(self) -> float | None:
         """One preemption at a time, so that each is planned with the one before in sight."""
         if self._current and not self._carry_on(self._current):
-            return
+            return None
         self._current, self._hopeless, self._cards_coming = None, set(), {}
         for pod, attempt in () if self._context.state.freshness.is_catching_up() else self._due():
             if self._context.may_write():
                 self._consider(pod, attempt)
             if self._current:
                 self._carry_on(self._current)
-                return
+                return None
         for _ in range(min(len(self._to_requeue), _REQUEUES_PER_ROUND)):
             self._requeue(self._to_requeue.pop())
+        return None if self._to_requeue or self._refused.open_attempts() else IDLE_PAUSE_SECONDS
 
     def _due(self) -> list[tuple[PodInfo, Attempt]]:
         due, now = [], self._clock.now()

@@ -32,13 +32,14 @@ class ShrinkingController:
         self._first_seen: dict[str, float] = {}
         self._wanted_nodes: set[str] | None = None  # worked out once a round at most
 
-    def reconcile(self) -> None:
+    def reconcile(self) -> float | None:
         self._wanted_nodes, self._has_lifted = None, False
-        self._queue.work(self._reconcile_node)
+        pause = self._queue.work(self._reconcile_node)
         # Up to 1.31 the scheduler does not retry a pod for a change to a node that has no room for it.
         for pod in self._new_pods[:WRITES_PER_ROUND] if self._has_lifted else ():
             with suppress(*GONE):
                 self._context.api.requeue(pod.namespace, pod.name, pod.uid)
+        return pause
 
     def _reconcile_node(self, node: NodeState) -> Outcome:
         cpu, requested, name = node.info.cpu, node.info.requested.cpu, node.node.metadata.name

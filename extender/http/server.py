@@ -2,10 +2,12 @@
 
 import gc
 import logging
+import os
 import resource
 import socket
 import ssl
 import sys
+from contextlib import suppress
 from typing import Any, NamedTuple
 from wsgiref.types import WSGIApplication
 
@@ -95,6 +97,14 @@ class _Server(BaseApplication):  # type: ignore[misc]
         return with_crowding(self._app)
 
 
+def _tune_threads() -> None:
+    """On busy cores, a thread that wakes would push aside the one with the GIL, only to wait for it."""
+    sys.setswitchinterval(_SWITCH_SECONDS)
+    if sys.platform == "linux":
+        with suppress(OSError):  # A sandbox may refuse it.
+            os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
+
+
 def run(app: Flask, settings: Settings, runner: Runner) -> None:
     """The loops start after the fork. A worker that replaces a dead one starts from nothing."""
 
@@ -126,6 +136,6 @@ def run(app: Flask, settings: Settings, runner: Runner) -> None:
         # gunicorn reads these files for each connection, so renewed ones need no restart.
         config |= {"certfile": settings.tls_cert, "keyfile": settings.tls_key, "ca_certs": settings.client_ca}
         config["cert_reqs"] = ssl.CERT_OPTIONAL if settings.client_ca else ssl.CERT_NONE
-    sys.setswitchinterval(_SWITCH_SECONDS)
+    _tune_threads()
     gc.freeze()  # The collector would otherwise walk all that is imported, and copy its pages after the fork.
     _Server(app, config).run()

@@ -42,10 +42,10 @@ class LostCardsController:
         self._searches: dict[str, _Search] = {}
         self._evicted: set[str] = set()
 
-    def reconcile(self) -> None:
+    def reconcile(self) -> float | None:
         self._searches = {name: each for name, each in self._searches.items() if self._ledger.node(name)}
         self._evicted = set(filter(self._ledger.pod, self._evicted))
-        self._queue.work(self._reconcile_node)
+        return self._queue.work(self._reconcile_node)
 
     def _reconcile_node(self, node: NodeState) -> Outcome:
         name, now = node.node.metadata.name, self._clock.now()

@@ -18,7 +18,7 @@ class PlaceholdersController:
         self._for_shares = SharePlaceholders(context, self._pods, outlook)
 
     def reconcile(self) -> None:
-        pending = [pod for pod in self._context.state.ledger.pending_pods() if not pod.terminating]
+        pending = [pod for pod in self._context.state.ledger.pending_pods() if self._may_matter(pod)]
         self._pods.begin_round(pending)
         waiting = [pod for pod in pending if not pod.nominated_node or self._is_only_probed(pod)]
         short_of_cpu = {pod.uid: pod for pod in waiting if waits_for_cpu(pod)}
@@ -33,6 +33,12 @@ class PlaceholdersController:
             pod for pod in pending if is_scaling_pod(pod, self._context.settings) and not pod.placeholder_for
         )
         self._for_shares.reconcile(shares, sum(pod.whole_gpus for pod in others))
+
+    def _may_matter(self, pod: PodInfo) -> bool:
+        """Thousands may stand in the scheduler's queue, and none of those has been refused yet."""
+        if pod.pending and pod.pending.untried and not is_scaling_pod(pod, self._context.settings):
+            return bool(pod.share) and not pod.terminating
+        return not pod.terminating
 
     def _is_only_probed(self, pod: PodInfo) -> bool:
         """A probe may well fail, so the node that is being made is still wanted."""

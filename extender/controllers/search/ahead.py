@@ -28,10 +28,10 @@ class LookAheadController:
         state = self._state
         samples = 0 < state.searches.largest_sample < state.ledger.node_count()
         pending = state.ledger.pending_pods() if samples else []
-        pods = {pod.uid: pod for pod in pending if self._is_queued(pod)}
+        pods = {pod.uid: pod for pod in pending if pod.uid not in self._judged and self._is_queued(pod)}
         alike: dict[Hashable, list[PodInfo]] = defaultdict(list)
         for uid, pod in pods.items():
-            if uid in self._waiting and uid not in self._judged:
+            if uid in self._waiting:
                 alike[shape_of(pod)].append(pod)
         self._waiting, self._judged = set(pods), self._judged.intersection(pod.uid for pod in pending)
         columns: dict[Hashable, Columns] = {}

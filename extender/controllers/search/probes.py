@@ -10,6 +10,7 @@ from extender.controllers.search import lessons
 from extender.controllers.search.choice import Choice
 from extender.errors import GONE
 from extender.fit.pod_info import PodInfo
+from extender.loops import IDLE_PAUSE_SECONDS
 from extender.scheduling.candidates import Candidates
 from extender.scheduling.preempt import Preemptor
 from extender.state.searches import Probe, Sample, Search
@@ -39,10 +40,10 @@ class ProbesController:
         self._choice = Choice(context, preemptor)
         self._generation, self._changes_at = self._ledger.generation, 0.0
 
-    def reconcile(self) -> None:
+    def reconcile(self) -> float | None:
         if not (searches := self._open_searches()):
             self._generation = self._ledger.generation
-            return
+            return None if self._state.searches.all() else IDLE_PAUSE_SECONDS
         started = self._clock.now()
         if started >= self._changes_at:
             self._changes_at = started + _CHANGES_SECONDS
@@ -51,12 +52,13 @@ class ProbesController:
         candidates = None
         for pod, search in sorted(due, key=lambda each: (each[1].fits_nowhere, -each[0].priority)):
             if not self._context.may_write():
-                return
+                break
             candidates = candidates or Candidates(self._state)
             self._look(pod, search, candidates)
             candidates = None if search.probe else candidates  # A probe takes room.
             if self._clock.now() - started > _WORK_SECONDS:
-                return
+                break
+        return None
 
     def _open_searches(self) -> list[tuple[PodInfo, Search]]:
         found, now = [], self._clock.now()
