@@ -13,7 +13,6 @@ from extender.gpu.holders import Holder, Report, holder_of, uuid_in
 from extender.kube import keys
 from extender.kube.decoding import parse
 from extender.kube.quantities import MIB
-from extender.loops import IDLE_PAUSE_SECONDS
 
 log = logging.getLogger(__name__)
 
@@ -43,11 +42,10 @@ class StartingHoldersController:
         self._known: set[str] = set()
         self._sweep_at = 0.0
 
-    def reconcile(self) -> float | None:
+    def reconcile(self) -> None:
         now, pods = self._clock.now(), self._ledger.holders()
         known, self._known = self._known, {pod.uid for pod in pods}
-        unbound = self._holders.unbound()
-        if known - self._known or unbound:
+        if known - self._known or self._holders.unbound():
             self._sweep_at = min(self._sweep_at, now + _BUSY_SWEEP_SECONDS)
         new = [
             (pod, pod.holder) for pod in pods if pod.holder and not (pod.holder.device or pod.holder.leaving)
@@ -63,7 +61,6 @@ class StartingHoldersController:
         if now >= self._sweep_at:
             self._sweep()
             self._sweep_at = now + _SWEEP_SECONDS
-        return None if new or unbound else IDLE_PAUSE_SECONDS
 
     def _read(self, pod: PodInfo) -> None:
         start = self._starts[pod.uid]

@@ -10,7 +10,6 @@ from extender.fit.holder_plan import HolderPlan
 from extender.fit.pod_info import PodInfo
 from extender.fit.verdict import judge
 from extender.gpu.cards import measure
-from extender.loops import IDLE_PAUSE_SECONDS
 from extender.scheduling.candidates import shape_of
 
 INTERVAL_SECONDS = 0.1
@@ -45,9 +44,9 @@ class WaitingSharesController:
         self._next_plan_at = 0.0
         outlook.served = outlook.unserved = frozenset()
 
-    def reconcile(self) -> float | None:
+    def reconcile(self) -> None:
         if (started := self._clock.now()) < self._next_plan_at:
-            return None
+            return
         waiting, to_hold, served, needed = self._waiting(), [], frozenset[str](), frozenset[str]()
         if waiting:
             plan, served = self._plan(waiting)
@@ -59,7 +58,6 @@ class WaitingSharesController:
             node = self._ledger.node(name)
             if self._context.may_write() and node and not node.gpus.lessons.holders_fail:
                 self._holders.create(name, pod)
-        return None if waiting else IDLE_PAUSE_SECONDS
 
     def _waiting(self) -> list[tuple[PodInfo, int]]:
         """Each with the nodes that passed the scheduler's checks."""

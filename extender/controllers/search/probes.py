@@ -10,7 +10,6 @@ from extender.controllers.search import lessons
 from extender.controllers.search.choice import Choice
 from extender.errors import GONE
 from extender.fit.pod_info import PodInfo
-from extender.loops import IDLE_PAUSE_SECONDS
 from extender.scheduling.candidates import Candidates
 from extender.scheduling.preempt import Preemptor
 from extender.state.searches import Probe, Sample, Search
@@ -40,10 +39,10 @@ class ProbesController:
         self._choice = Choice(context, preemptor)
         self._generation, self._changes_at = self._ledger.generation, 0.0
 
-    def reconcile(self) -> float | None:
+    def reconcile(self) -> None:
         if not (searches := self._open_searches()):
             self._generation = self._ledger.generation
-            return None if self._state.searches.all() else IDLE_PAUSE_SECONDS
+            return
         started = self._clock.now()
         if started >= self._changes_at:
             self._changes_at = started + _CHANGES_SECONDS
@@ -52,13 +51,12 @@ class ProbesController:
         candidates = None
         for pod, search in sorted(due, key=lambda each: (each[1].fits_nowhere, -each[0].priority)):
             if not self._context.may_write():
-                break
+                return
             candidates = candidates or Candidates(self._state)
             self._look(pod, search, candidates)
             candidates = None if search.probe else candidates  # A probe takes room.
             if self._clock.now() - started > _WORK_SECONDS:
-                break
-        return None
+                return
 
     def _open_searches(self) -> list[tuple[PodInfo, Search]]:
         found, now = [], self._clock.now()
