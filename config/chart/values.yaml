@@ -55,7 +55,7 @@ scheduler:
 
 # The sidecar of each scheduler replica.
 extender:
-  # Enough for 5,000 nodes, 150,000 pods and 100 new ones a second.
+  # Enough for 5,000 nodes, 150,000 pods and 50 new ones a second.
   # No CPU limit: throttling would hold up every pod.
   resources:
     requests: {cpu: 300m, memory: 256Mi}

@@ -5,6 +5,7 @@ import pytest
 from extender.controllers.allocatable import GRACE_SECONDS, LOWERING_SECONDS, RECALL_SECONDS
 from extender.controllers.node_queue import RETRY_SECONDS, WRITES_PER_ROUND
 from extender.errors import RejectedError
+from extender.loops import IDLE_PAUSE_SECONDS
 from tests.builders import (
     ORIGINAL,
     ORIGINAL_CAPACITY,
@@ -184,3 +185,12 @@ def test_a_scheduler_that_has_not_seen_a_node_shrink_cannot_overfill_it(serve):
     assert RAISED not in leader.nodes["node"]["metadata"]["annotations"]
     assert leader.served.ask("/filter", pod("late", 1))["NodeNames"] == []
     assert "insufficient cpu" in leader.served.bind("late", "node")
+
+
+def test_the_loop_hurries_through_a_backlog_and_rests_once_all_is_published(serve):
+    leading = Leading(serve, *(fresh(f"n{n}") for n in range(WRITES_PER_ROUND + 1)))
+    (loop,) = (each for each in leading.served.runner.loops if each.name == "allocatable")
+    assert 0 < loop.step() < loop.interval
+    assert loop.step() is None  # The watch has yet to show the writes.
+    leading.run()
+    assert loop.step() == IDLE_PAUSE_SECONDS
