@@ -13,7 +13,9 @@ from tests.harness.kubelets import Kubelets
 from tests.harness.processes import wait_for
 
 # No other node has this many cores free to pin, or so large a card.
-_CORES, _CARD_MIB = "92", "100000"
+_CORES, _CARD_MIB = "92", 250_000
+# The first fits beside another of its kind, and the second does not.
+_SHARE_MIB = {"share": "100000", "share of a new card": "200000"}
 _PLACEHOLDERS = (
     "/api/v1/namespaces/kube-public/pods?labelSelector=fit-extender/placeholder-for&resourceVersion=0"
 )
@@ -23,7 +25,7 @@ _numbers = count()
 def _create(workload, kind, **spec):
     options = {"cpu": _CORES, "pinned": True} if kind == "pinned" else {}
     tree = real_pod(f"rare-{next(_numbers)}", workload.rng, **options, **spec)
-    tree["metadata"]["annotations"] |= {"gpu-memory": _CARD_MIB} if kind == "share" else {}
+    tree["metadata"]["annotations"] |= {"gpu-memory": _SHARE_MIB[kind]} if kind in _SHARE_MIB else {}
     return workload.cluster.create(tree)["metadata"]["name"]
 
 
@@ -48,8 +50,8 @@ def _is_bound(cluster, name):
     return "nodeName" in cluster.get(f"{PODS}/{name}")["spec"]
 
 
-def _warm_up(workload):
-    wait_for(partial(_is_bound, workload.cluster, _create(workload, "ordinary")), "the scheduler to start")
+def _warm_up(workload, kind):
+    wait_for(partial(_is_bound, workload.cluster, _create(workload, kind)), "the scheduler to start")
 
 
 def _one_node(workload, add_ahead, add_behind):
@@ -57,7 +59,7 @@ def _one_node(workload, add_ahead, add_behind):
     add_ahead()
     started, names = (
         time.monotonic(),
-        {kind: _create(workload, kind) for kind in ("pinned", "share", "ordinary")},
+        {kind: _create(workload, kind) for kind in ("pinned", *_SHARE_MIB, "ordinary")},
     )
     (burst := Thread(target=add_behind)).start()
     seconds = _seconds_until(
@@ -101,7 +103,7 @@ def measure(workload, rounds):
     workload.add_to_every_node("filler", cpu="20")
     print(f"\nseconds from a pod's creation, {len(workload.names):,} nodes")
     with Kubelets(cluster) as kubelets:
-        kubelets.add_node("needle", 16, memory=144384, cores=128, ratio=2, notes={RAISED: "true"})
+        kubelets.add_node("needle", 6 * rounds, _CARD_MIB, cores=128, ratio=2, notes={RAISED: "true"})
         for ahead, behind in ((0, 0), (0, 3000), (1000, 2000)):
             runs = []
             for _ in range(rounds):
@@ -110,14 +112,14 @@ def measure(workload, rounds):
                     for each in (("ahead", ahead), ("behind", behind))
                 ]
                 with ours(cluster) as extender, scheduler(cluster, OURS, extender):
-                    _warm_up(workload)
+                    _warm_up(workload, "share")
                     runs.append(_one_node(workload, *adders))
                 workload.remove_pods("ahead")
                 workload.remove_pods("behind")
             _report(f"bound, with {ahead:,} pods ahead and {behind:,} behind", runs)
     cluster.request("DELETE", f"{NODES}/needle")
     with ours(cluster) as extender, scheduler(cluster, OURS, extender):
-        _warm_up(workload)
+        _warm_up(workload, "ordinary")
         for pods in (1, 10, 100):
             _report(f"{pods} that fit nowhere", [_no_node(workload, pods) for _ in range(rounds)])
         _report("one that preempts", [_preempting(workload)])
