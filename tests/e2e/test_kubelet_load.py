@@ -90,9 +90,11 @@ def test_busy_loops_bring_the_ratio_down_and_it_comes_back(request, tmp_path):
                 assert max(used, key=used.get).endswith("/busy"), used
 
                 sandbox.kubectl("exec", "busy", "--", "touch", "/tmp/stop")
-                in_time(lambda: sandbox.outcome() == 3, "the new pod to land")
-                # Even idle, the emulated node uses a core, which does not support the whole ratio.
-                assert float(notes().get(LOAD_RATIO, 2)) >= 1.25
+                # Even idle, the emulated node may use most of two cores, so it gets all five back.
+                sandbox.kubectl("delete", "pods", "pinned", "new")
+                sandbox.create(worker.pod("large", 4))
+                in_time(lambda: sandbox.outcome() == 2, "the large pod to land")
+                assert float(notes().get(LOAD_RATIO, 2)) >= 1.2
                 assert sandbox.get("pod", "busy")["status"]["containerStatuses"][0]["restartCount"] == 0
             finally:
                 sandbox.kubectl("delete", "pods", "--all")
