@@ -59,6 +59,7 @@ def add_controllers(runner: Runner, scheduling: Scheduling, api: Api, registry: 
         "extender_allocatable_changes", "CPU figures published", ["direction"], registry=registry
     )
     evictions = Counter("extender_evictions", "Pods that we preempted ourselves", registry=registry)
+    outlook = waiting.Outlook()
 
     def add(name: str, create: Callable[[], Controller], interval: float) -> None:
         runner.add(name, WhileLeading(context, create), interval)
@@ -84,7 +85,7 @@ def add_controllers(runner: Runner, scheduling: Scheduling, api: Api, registry: 
     )
     add(
         "nominations",
-        lambda: nominations.NominationsController(context, preemptor),
+        lambda: nominations.NominationsController(context, preemptor, outlook),
         nominations.INTERVAL_SECONDS,
     )
     add(
@@ -93,7 +94,7 @@ def add_controllers(runner: Runner, scheduling: Scheduling, api: Api, registry: 
         nearest_misses.INTERVAL_SECONDS,
     )
     if settings.helper_namespace:
-        holders, outlook = pods.HolderPods(context), waiting.Outlook()
+        holders = pods.HolderPods(context)
         runner.add("holder-lessons", holders.teach_ledger, pods.INTERVAL_SECONDS)
         add(
             "waiting-shares",

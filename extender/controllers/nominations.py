@@ -7,6 +7,7 @@ import logging
 from contextlib import suppress
 
 from extender.controllers.context import Context
+from extender.controllers.holders.waiting import Outlook
 from extender.errors import GONE
 from extender.fit.pod_info import PodInfo
 from extender.fit.reasons import Reason
@@ -24,8 +25,8 @@ _WOKEN_AT_MOST = 20
 
 
 class NominationsController:
-    def __init__(self, context: Context, preemptor: Preemptor) -> None:
-        self._context, self._preemptor = context, preemptor
+    def __init__(self, context: Context, preemptor: Preemptor, outlook: Outlook) -> None:
+        self._context, self._preemptor, self._outlook = context, preemptor, outlook
         self._ledger, self._clock = context.state.ledger, context.state.clock
         self._doubted: dict[tuple[str, float], float] = {}  # by pod and patience: since when
 
@@ -54,8 +55,9 @@ class NominationsController:
             self._ledger.victims_are_leaving(pod),
         )
         is_being_bound = any(hold.pod.uid == pod.uid for hold in self._ledger.holds())
-        awaits_a_card = node and refusal(node, pod) is Reason.CARD_NOT_HELD
-        # With the room there, only one of the scheduler's own checks can keep the pod out.
+        is_planned_there = self._outlook.served.get(pod.uid) == pod.nominated_node
+        awaits_a_card = is_planned_there and refusal(node, pod) is Reason.CARD_NOT_HELD
+        # With the room there, only the scheduler's own checks, or a card that won't come, keep the pod out.
         return None if victims_remain or is_being_bound or awaits_a_card else UNUSED_SECONDS
 
     def _withdraw(self, pod: PodInfo) -> None:

@@ -296,6 +296,10 @@ class Ledger:
         with self._lock:
             return self._nominations.on(name)
 
+    def nominated_pods(self) -> list[PodInfo]:
+        with self._lock:
+            return [pod for name in self._nominations.nodes() for pod in self._nominations.on(name)]
+
     def node_state(self, name: str) -> NodeState | None:
         with self._lock:
             node, info = self._cache.entry(name).node, self._cache.node(name)

@@ -125,3 +125,10 @@ def test_shares_find_the_few_gpu_nodes_and_fill_their_cards(cluster, crowded, ku
     wait_for(lambda: len(cluster.placements()) == 20)
     assert len({each["metadata"]["annotations"][CARDS] for each in cluster.pods().values()}) == 5
     assert (extender.log().count("holding a card"), placeholders(cluster)) == (5, [])
+
+
+def test_a_share_gets_a_card_on_the_node_that_its_victim_has_left(cluster, crowded, kubelets):
+    kubelets.add_node("far", cores=4)
+    cluster.create_all([pod("low", 4, on="far", **QUICK), share("wanted", cpu=2, priorityClassName="high")])
+    crowded()
+    wait_for(lambda: cluster.placements() == {"wanted": "far"})

@@ -1,7 +1,7 @@
 """Holds cards for the shares that wait, and no more than they need."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import compress
 
 from extender.controllers.context import Context
@@ -22,7 +22,7 @@ _PART_OF_THE_TIME = 0.2
 class Outlook:
     """What the latest plan found. A share that it does not know of is neither served nor unserved."""
 
-    served: frozenset[str] = frozenset()
+    served: dict[str, str] = field(default_factory=dict)  # by share: its node
     unserved: frozenset[str] = frozenset()
     cards_needed: frozenset[str] = frozenset()
 
@@ -42,17 +42,17 @@ class WaitingSharesController:
         self._context, self._holders, self._outlook = context, holders, outlook
         self._ledger, self._clock = context.state.ledger, context.state.clock
         self._next_plan_at = 0.0
-        outlook.served = outlook.unserved = frozenset()
+        outlook.served, outlook.unserved = {}, frozenset()
 
     def reconcile(self) -> None:
         if (started := self._clock.now()) < self._next_plan_at:
             return
-        waiting, to_hold, served, needed = self._waiting(), [], frozenset[str](), frozenset[str]()
+        waiting, to_hold, served, needed = self._waiting(), [], dict[str, str](), frozenset[str]()
         if waiting:
             plan, served = self._plan(waiting)
             to_hold, needed = plan.to_hold, frozenset(plan.cards_needed)
         self._outlook.served, self._outlook.cards_needed = served, needed
-        self._outlook.unserved = frozenset(pod.uid for pod, _ in waiting) - served
+        self._outlook.unserved = frozenset(pod.uid for pod, _ in waiting).difference(served)
         self._next_plan_at = started + (self._clock.now() - started) / _PART_OF_THE_TIME
         for name, pod in to_hold[:WRITES_PER_ROUND]:
             node = self._ledger.node(name)
@@ -60,27 +60,31 @@ class WaitingSharesController:
                 self._holders.create(name, pod)
 
     def _waiting(self) -> list[tuple[PodInfo, int]]:
-        """Each with the nodes that passed the scheduler's checks."""
-        offers = self._context.state.refused_pods.offers()
+        """Each with the nodes that passed the scheduler's checks, or will once its victims have left."""
+        refusals = self._context.state.refused_pods
+        offers = refusals.offers()
+        for pod in self._ledger.nominated_pods():
+            if pod.share and pod.pending and pod.pending.refused_by_us:
+                offers[pod.uid] = offers.get(pod.uid, 0) | refusals.bits_of([pod.nominated_node])
         pods = filter(None, map(self._ledger.pod, offers))
         refused = (pod for pod in pods if pod.pending and (pod.pending.refused_by_us or pod.pending.untried))
         waiting = (pod for pod in refused if pod.share and not (pod.node or pod.terminating))
         return [(pod, offers[pod.uid]) for pod in sorted(waiting, key=_importance, reverse=True)]
 
-    def _plan(self, waiting: list[tuple[PodInfo, int]]) -> tuple[HolderPlan, frozenset[str]]:
+    def _plan(self, waiting: list[tuple[PodInfo, int]]) -> tuple[HolderPlan, dict[str, str]]:
         unbound = self._holders.unbound()
         plan = HolderPlan(self._ledger.node_with_promises, unbound, self._holders.usual_card_bytes)
         starting = {pod.node for pod in self._ledger.holders() if pod.holder and not pod.holder.device}
         choices: dict[Hashable, _Choices] = {}
-        served = set()
+        served = {}
         for pod, offer in waiting:
             if (shape := (shape_of(pod), offer)) not in choices:
                 choices[shape] = self._choices(pod, offer, starting | unbound.keys())
             # Read afresh: the scheduler binds while we plan.
             now = self._ledger.pod(pod.uid) or pod
-            if now.node or _place(plan, now, choices[shape]):
-                served.add(pod.uid)
-        return plan, frozenset(served)
+            if name := now.node or _place(plan, now, choices[shape]):
+                served[pod.uid] = name
+        return plan, served
 
     def _choices(self, pod: PodInfo, offer: int, with_new_holders: set[str]) -> _Choices:
         names = self._context.state.refused_pods.names_in(offer)
@@ -110,15 +114,15 @@ def _importance(pod: PodInfo) -> tuple[int, ...]:
     return (pod.priority, pod.share.devices, measure(pod.share)[1]) if pod.share else ()
 
 
-def _place(plan: HolderPlan, pod: PodInfo, choices: _Choices) -> bool:
+def _place(plan: HolderPlan, pod: PodInfo, choices: _Choices) -> str | None:
     if pod.nominated_node in choices.allowed and plan.place(pod, pod.nominated_node, may_hold=False):
-        return True
+        return pod.nominated_node
     planned = (name for name, _ in plan.to_hold[choices.planned_holders_seen :])
     choices.with_cards += choices.allowed.intersection(planned)
     choices.planned_holders_seen = len(plan.to_hold)
     for names, may_hold in ((choices.with_cards, False), (choices.to_hold_on, True)):
         while names:
             if plan.place(pod, names[-1], may_hold):
-                return True
+                return names[-1]
             names.pop()
-    return False
+    return None

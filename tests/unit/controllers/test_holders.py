@@ -5,6 +5,7 @@ from itertools import count
 
 import pytest
 
+from extender.controllers.nominations import UNUSED_SECONDS
 from extender.errors import RejectedError
 from extender.kube.objects import ConfigMap, Metadata, Object
 from tests.builders import GPU, HOLDER, container, gpu_node, held, holder, pod, pod_info, put, share
@@ -20,8 +21,7 @@ REFUSED = {
         }
     ]
 }
-
-
+NOMINATED = REFUSED | {"nominatedNodeName": "gpu"}
 MEMORY = {"resources": {"requests": {"memory": "100Gi"}}}
 TERM = {"topologyKey": "kubernetes.io/hostname", "labelSelector": {"matchLabels": {"app": "a"}}}
 APART = {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [TERM]}}
@@ -92,7 +92,7 @@ def waiting(name="share", size="0.5", **rest):
         ([waiting(f"s{n}", "0.6", containers=[container() | MEMORY]) for n in range(8)], 2),
         ([waiting(f"s{n}", "0.6", labels={"app": "a"}, affinity=APART) for n in range(4)], 1),
         ([waiting(), *(pod(f"p{n}", on="gpu") for n in range(249))], 0),
-        ([share(name, status=REFUSED | {"nominatedNodeName": "gpu"}) for name in "ab"], 1),
+        ([share(name, status=NOMINATED) for name in "ab"], 1),
         ([waiting(), pod("whole", gpus=8, status={"nominatedNodeName": "gpu"}, priority=-1)], 0),
     ],
     ids=[
@@ -124,6 +124,34 @@ def test_a_share_that_is_nominated_to_a_card_takes_no_room_on_another(serve, hom
         leading.state.refused_pods.add(pod_info(tree).uid, [], 0)
         leading.state.refused_pods.offer(pod_info(tree).uid, leading.state.refused_pods.bits_of("abc"), True)
     assert leading.run().created == ["c"]
+
+
+@pytest.mark.parametrize("offered", [[], ["other"]], ids=["by an earlier process", "on other nodes"])
+def test_a_nominated_share_gets_its_card_though_it_was_refused(serve, offered):
+    leading, nominee = Holding(serve, gpu_node(), gpu_node("other", 0)), share(status=NOMINATED)
+    put(leading.state, nominee)
+    if offered:
+        leading.served.ask("/filter?from=scheduler", nominee, offered)
+    assert (leading.run(UNUSED_SECONDS + 1).created, leading.nominations) == (["gpu"], [])
+
+
+def test_but_not_one_that_another_scheduler_has_nominated(serve):
+    leading = Holding(serve, gpu_node())
+    put(leading.state, share(schedulerName="other", status={"nominatedNodeName": "gpu"}))
+    assert leading.run().created == []
+
+
+@pytest.mark.parametrize(
+    "trees",
+    [
+        [gpu_node(more={"pods": "1"}), share(status=NOMINATED)],
+        [gpu_node(more={"memory": "1Gi"}), share(status=NOMINATED, containers=[container() | MEMORY])],
+    ],
+    ids=["no pod slot for the holder", "no memory"],
+)
+def test_a_nomination_does_not_wait_for_a_card_that_will_not_be_held(serve, trees):
+    leading = Holding(serve, *trees).run(UNUSED_SECONDS + 1)
+    assert (leading.created, leading.nominations) == ([], [("share", None)])
 
 
 @pytest.mark.parametrize("look", range(8))
