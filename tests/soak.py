@@ -218,6 +218,16 @@ class Soak:
             notes[RATIO] = max(notes[RATIO], ratio, key=float)
             self.cluster.annotate_node(name, {RATIO: ratio})
 
+    def findings(self, tallies, waiting):
+        yield "pods wait though they fit", audit.stranded(tallies, waiting)
+        yield "wrong figures", audit.misfigured(tallies)
+        yield "pods wait though they could preempt", audit.outranking(tallies, waiting)
+        yield "evicted in vain", self.auditor.unjustified(waiting)
+        yield "wrong holders", audit.misheld(tallies)
+        yield "cards given out twice", self.given_out_twice(tallies)
+        for replica in self.replicas:
+            yield "wrong accounts", audit.differences(tallies, replica.extender)
+
     def checkpoint(self):
         """Every pod that fits is bound, no node is below its requests, and the accounts equal the recount."""
         tallies = trouble = None
@@ -225,12 +235,11 @@ class Soak:
         def settled():
             nonlocal tallies, trouble
             tallies, waiting = audit.recount(self.cluster)
-            trouble = audit.stranded(tallies, waiting) or audit.misfigured(tallies)
-            trouble = trouble or audit.outranking(tallies, waiting) or self.auditor.unjustified(waiting)
-            trouble = trouble or audit.misheld(tallies) or self.given_out_twice(tallies)
             for replica in self.replicas:
                 replica.revive()
-                trouble = trouble or audit.differences(tallies, replica.extender)
+            trouble = next(
+                (f"{what}: {found}" for what, found in self.findings(tallies, waiting) if found), ""
+            )
             return not trouble
 
         try:
